@@ -13,7 +13,7 @@ pub use settings::{git_config, policy};
 
 /// Text for a person holds nothing that a terminal would act on.
 fn assert_is_text(text: &str) {
-    assert!(!text.contains(|c| c != '\n' && jail_policy::text::is_invisible(c)), "{text:?}");
+    assert!(!text.contains(|c| c != '\n' && jail_spec::text::is_invisible(c)), "{text:?}");
 }
 
 #[cfg(test)]

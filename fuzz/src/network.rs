@@ -2,8 +2,8 @@
 
 use crate::assert_is_text;
 use jail_egress::parsers::{Hello, answer_dns, classify};
-use jail_policy::{Endpoint, Host, HostRule, RequestPath};
-use jail_wire::Channel;
+use jail_spec::network::{Endpoint, Host, HostRule, RequestPath};
+use jail_sys::channel::Channel;
 use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr};
 use std::os::unix::net::UnixStream;
@@ -94,9 +94,9 @@ pub fn control_message(input: &[u8]) {
     match kind % 6 {
         0 => receive::<jail_launcher::Report>(body),
         1 => receive::<jail_launcher::Order>(body),
-        2 => receive::<jail_egress::Report>(body),
-        3 => receive::<jail_egress::Order>(body),
-        4 => receive::<jail_wire::Door>(body),
-        _ => receive::<jail_wire::WantSocket>(body),
+        2 => receive::<jail_spec::messages::EgressReport>(body),
+        3 => receive::<jail_spec::messages::EgressCommand>(body),
+        4 => receive::<jail_spec::messages::EgressFd>(body),
+        _ => receive::<jail_spec::messages::WantSocket>(body),
     }
 }

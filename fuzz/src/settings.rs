@@ -1,9 +1,10 @@
 //! Files that a jailed command can write.
 
 use crate::assert_is_text;
-use jail_policy::git::{Config, Remotes, Vetter};
-use jail_policy::guard::{Area, Guard, Root};
-use jail_policy::{Dirs, Layer, Origin, Policy, Tier};
+use jail_policy::{Dirs, Layer, Policy};
+use jail_spec::git_config::{Config, Remotes, Vetter};
+use jail_spec::write_rules::{Area, Root, WriteRules};
+use jail_spec::{Origin, Tier};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -11,8 +12,8 @@ fn dirs() -> Dirs {
     Dirs { home: "/home/u".into(), project: "/home/u/p".into() }
 }
 
-static BASE: LazyLock<Guard> =
-    LazyLock::new(|| Guard::of(&Policy::merge(Vec::new(), &dirs()).unwrap()));
+static BASE: LazyLock<WriteRules> =
+    LazyLock::new(|| Policy::merge(Vec::new(), &dirs()).unwrap().write_rules());
 
 /// A config that the gate accepts runs nothing new, and still has the remote that it had.
 pub fn git_config(input: &[u8]) {
@@ -69,6 +70,6 @@ pub fn policy(input: &[u8]) {
     jail_policy::lint(&policy).iter().for_each(|finding| assert_is_text(&finding.to_string()));
     let _ = policy.apply_ceilings();
     let root = Root { path: dirs().project, area: Area::Work };
-    let guard = Guard { anchors: vec![dirs().project], ..Guard::of(&policy) };
+    let guard = WriteRules { anchors: vec![dirs().project], ..policy.write_rules() };
     guard.judge(&root, Path::new("/home/u/p/a/b/.vscode/aaaaaaaaaaaaaaaaaaaaaaaa"));
 }

@@ -6,7 +6,7 @@ use crate::enforce::{self, Installed, Piece, Role};
 use crate::files;
 use crate::report::{Finding, examples, list};
 use crate::survey::Survey;
-use jail_policy::text::printable;
+use jail_spec::text::printable;
 use rustix::fs::Access;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -23,7 +23,7 @@ pub use enforce::{Enforce, enforce};
 pub use kernel::is_inside;
 pub use wrapper::probe;
 
-use jail_policy::text::printable;
+use jail_spec::text::printable;
 use report::Report;
 use std::ffi::OsString;
 use std::io::{self, Write};

@@ -4,7 +4,7 @@
 use crate::report::{Finding, list};
 use crate::survey::Place;
 use crate::{Error, files, sockets};
-use jail_policy::text::hex;
+use jail_spec::text::hex;
 use serde::{Deserialize, Serialize};
 use std::io::{Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};

@@ -1,6 +1,6 @@
 //! Findings, and the two forms in which they are shown.
 
-use jail_policy::text::printable;
+use jail_spec::text::printable;
 use serde::{Deserialize, Serialize};
 use std::fmt::Write;
 use std::io::IsTerminal;

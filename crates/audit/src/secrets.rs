@@ -3,7 +3,8 @@
 use crate::report::{Finding, list};
 use crate::survey::Place;
 use crate::{files, persistence};
-use jail_policy::{Pattern, holds_secret, names};
+use jail_spec::secrets::holds_secret;
+use jail_spec::write_rules::{Pattern, names};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

@@ -5,7 +5,7 @@ use crate::survey::{Outside, Survey};
 use crate::{Error, files, print};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use jail_policy::text::printable;
+use jail_spec::text::printable;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, Signal};
 use std::ffi::OsString;
@@ -116,7 +116,7 @@ fn last_words(stderr: &[u8]) -> String {
     let mut text = String::from_utf8_lossy(stderr).into_owned();
     for (name, value) in std::env::vars_os() {
         let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-        if jail_policy::holds_secret(&name, &value) {
+        if jail_spec::secrets::holds_secret(&name, &value) {
             text = text.replace(&*value, &format!("${name}"));
         }
     }

@@ -2,11 +2,12 @@
 
 use crate::refusal::Refusal;
 use crate::state::Egress;
-use crate::{Ready, Settings, lock};
+use crate::{Settings, lock};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::HeaderValue;
 use ipnet::IpNet;
-use jail_policy::{Endpoint, HostRule, Network, Proxy, Tier, address};
+use jail_spec::Tier;
+use jail_spec::network::{Endpoint, HostRule, Network, Proxy, address};
 use rustix::net::sockopt;
 use std::collections::HashMap;
 use std::io;
@@ -45,12 +46,9 @@ fn variable(names: [&str; 2]) -> Option<String> {
 }
 
 impl Dialer {
-    pub fn new(settings: &Settings, ready: &mut Ready) -> Result<Self, String> {
+    pub fn new(settings: &Settings) -> Result<Self, String> {
         let configured = settings.network.upstream_proxy.as_ref();
-        let proxy = match configured {
-            Some(rule) => Some(rule.value.clone()),
-            None => proxy_from_environment(settings, ready)?,
-        };
+        let proxy = configured.map(|rule| rule.value.clone());
         let mut dialer = Dialer { proxy, ..Dialer::default() };
         if configured.is_none_or(|rule| rule.origin.tier != Tier::Managed) {
             dialer.exempt(&variable(["NO_PROXY", "no_proxy"]).unwrap_or_default());
@@ -65,7 +63,9 @@ impl Dialer {
     fn exempt(&mut self, list: &str) {
         for entry in list.split([',', ' ']) {
             let name = entry.trim_start_matches("*.").trim_start_matches('.');
-            self.direct_ranges.extend(address::parse_range(entry));
+            self.direct_ranges.extend(
+                entry.parse::<IpNet>().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from)),
+            );
             self.direct_hosts.extend(name.parse());
             self.direct_hosts.extend(format!("*.{name}").parse());
         }
@@ -136,19 +136,6 @@ impl Dialer {
         };
         lookup.get_or_init(ask).await.clone()
     }
-}
-
-fn proxy_from_environment(settings: &Settings, ready: &mut Ready) -> Result<Option<Proxy>, String> {
-    let Some(text) = variable(["HTTPS_PROXY", "https_proxy"]) else { return Ok(None) };
-    let proxy: Proxy = text.parse().map_err(|message| format!("HTTPS_PROXY: {message}"))?;
-    let Some(ceiling) = settings.ceilings.iter().find(|c| !c.value.allows_proxy(&proxy)) else {
-        return Ok(Some(proxy));
-    };
-    ready.notices.push(format!(
-        "HTTPS_PROXY: the proxy {proxy} is above the ceiling in {}, so it is left out",
-        ceiling.origin
-    ));
-    Ok(None)
 }
 
 /// Those of `found` that may be dialled, of which there is at least one.
@@ -240,11 +227,16 @@ pub async fn within<T>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use jail_policy::Origin;
+    use jail_spec::Origin;
 
     #[test]
     fn only_public_or_listed_addresses_are_dialled() {
-        let range = Origin::new(Tier::User, "test").rule("10.20.0.0/16".parse().unwrap());
+        let range = Origin::new(Tier::User, "test").rule(
+            "10.20.0.0/16"
+                .parse::<IpNet>()
+                .map(|net| address::AddressRange { base: net.addr(), prefix: net.prefix_len() })
+                .unwrap(),
+        );
         let network = Network { private: vec![range], ..Network::default() };
         let target = Endpoint::parse("a.test", 443).unwrap();
         let parse = |list: &[&str]| list.iter().map(|a| a.parse().unwrap()).collect::<Vec<_>>();

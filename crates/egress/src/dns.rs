@@ -3,7 +3,7 @@
 use crate::lock;
 use crate::opening::OPENING_TIME;
 use crate::state::Egress;
-use jail_policy::Host;
+use jail_spec::network::Host;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, OPCODE, Packet, PacketFlag, QCLASS, QTYPE, RCODE, ResourceRecord, TYPE};
 use std::io;

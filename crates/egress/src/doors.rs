@@ -4,8 +4,9 @@ use crate::refusal::Refusal;
 use crate::reporter::is_ready;
 use crate::state::Egress;
 use crate::{Order, connection, dns, lock, relay};
-use jail_policy::Network;
-use jail_wire::{Channel, Door, WantSocket};
+use jail_spec::messages::{EgressFd, WantSocket};
+use jail_spec::network::Network;
+use jail_sys::channel::Channel;
 use rustix::event::PollFlags;
 use serde::de::DeserializeOwned;
 use std::collections::{BTreeSet, VecDeque};
@@ -93,26 +94,26 @@ impl Doors {
         let inbox = Inbox::new(&self.init)?;
         while let Some((door, socket)) = inbox.next().await? {
             match (door, socket) {
-                (Door::Connection(destination), socket) => {
+                (EgressFd::Connection(destination), socket) => {
                     // With no descriptor to spare, the kernel has closed this one connection.
                     if let Some(Ok(stream)) = socket.map(stream_from) {
                         self.admit(stream, destination);
                     }
                 }
-                (Door::Socket, socket) => {
+                (EgressFd::Socket, socket) => {
                     if let (Some(asker), Some(socket)) = (lock(&self.wanted).pop_front(), socket) {
                         let _ = asker.send(socket);
                     }
                 }
-                (Door::Dns, Some(socket)) => {
+                (EgressFd::Dns, Some(socket)) => {
                     rustix::io::ioctl_fionbio(&socket, true)?;
                     let socket = UdpSocket::from_std(socket.into())?;
                     tokio::spawn(dns::serve_udp(self.egress.clone(), socket));
                 }
-                (Door::Listener, Some(socket)) => {
+                (EgressFd::Listener, Some(socket)) => {
                     tokio::spawn(self.clone().listen(listener_from(socket)?));
                 }
-                (Door::Support, _) | (_, None) => {
+                (EgressFd::SupportDir, _) | (_, None) => {
                     return Err(io::Error::other("a socket from inside was lost"));
                 }
             }

@@ -4,8 +4,9 @@ use crate::http::{self, Route};
 use crate::state::Egress;
 use hyper::header::{ACCEPT, HeaderMap, LOCATION, USER_AGENT};
 use hyper::{Method, Request};
-use jail_policy::{Ceiling, Endpoint, HostRule, Refusal, Rule};
-use jail_registries::{Source, Url};
+use jail_spec::Rule;
+use jail_spec::network::{Endpoint, HostRule, Refusal};
+use jail_tools::registries::{Source, Url};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
@@ -15,7 +16,7 @@ const MAX_REDIRECTS: usize = 3;
 
 pub struct Downloads {
     registries: Vec<Registry>,
-    ceilings: Vec<Rule<Ceiling>>,
+    ceilings: Vec<Rule<Vec<HostRule>>>,
 }
 
 struct Registry {
@@ -31,7 +32,7 @@ enum Progress {
 }
 
 impl Downloads {
-    pub fn new(sources: Vec<Source>, ceilings: Vec<Rule<Ceiling>>) -> Self {
+    pub fn new(sources: Vec<Source>, ceilings: Vec<Rule<Vec<HostRule>>>) -> Self {
         let new = |source| Registry {
             source,
             visited: AtomicBool::new(false),
@@ -112,7 +113,10 @@ impl Downloads {
 
     fn grant(&self, egress: &Egress, source: &Source, host: Endpoint) {
         let rule = HostRule::from(host.clone());
-        let within_ceilings = self.ceilings.iter().all(|ceiling| ceiling.value.allows_host(&rule));
+        let within_ceilings = self
+            .ceilings
+            .iter()
+            .all(|ceiling| ceiling.value.iter().any(|bound| bound.covers(&rule)));
         if within_ceilings && egress.network().decide(&host) == Err(Refusal::NotListed) {
             egress.change_network(|network| source.grant(host, network));
         }

@@ -13,7 +13,6 @@ mod doors;
 mod downloads;
 mod github;
 mod http;
-mod messages;
 mod names;
 mod opening;
 mod proxy;
@@ -23,7 +22,10 @@ mod reporter;
 mod state;
 mod trust;
 
-pub use messages::{Order, Ready, Report};
+use jail_spec::EgressSpec as Settings;
+use jail_spec::messages::{
+    EgressCommand as Order, EgressEnvironment as Ready, EgressReport as Report,
+};
 pub use names::listen_addresses;
 
 /// The parsers of bytes from inside, for the fuzzer.
@@ -33,64 +35,52 @@ pub mod parsers {
     pub use crate::opening::{Hello, Protocol, classify};
 }
 
-use jail_policy::builtin::GitHubAccess;
-use jail_policy::{Ceiling, Network, Rule};
-use jail_wire::{Channel, Door};
+use jail_spec::messages::EgressFd;
+use jail_sys::channel::Channel;
 use state::Egress;
-use std::cell::OnceCell;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-pub struct Settings {
-    /// Resolved, with the ceilings applied and the registries' hosts added.
-    pub network: Network,
-    /// These bound the download hosts found during the run, and a proxy taken from `HTTPS_PROXY`.
-    pub ceilings: Vec<Rule<Ceiling>>,
-    pub registries: Vec<jail_registries::Source>,
-    pub github: Option<GitHubAccess>,
-    /// The project's push remote, as it stood at launch, or why it can't be trusted.
-    pub remote: Result<Option<String>, String>,
-    /// `PATH`, less anything that the jail can write.
-    pub search_path: Vec<PathBuf>,
-    /// Where the run's certificates will be readable inside.
-    pub support_dir: PathBuf,
-    /// They share a variable with the option that names those certificates.
-    pub java_options: Vec<String>,
-    /// For what is worth keeping from one run to the next.
-    pub state_dir: PathBuf,
-    /// Names that clients dial by their own addresses, and not by one from the stub.
-    pub known_hosts: Vec<jail_policy::address::KnownHost>,
-}
-
 /// The body of the egress process. It returns the exit status once either channel has closed.
-pub fn run(settings: Settings, launcher: Channel, init: Channel) -> i32 {
+pub fn run(
+    settings: Settings,
+    registries: Vec<jail_tools::registries::Source>,
+    launcher: Channel,
+    init: Channel,
+) -> i32 {
     let launcher = Arc::new(launcher);
-    match serve(settings, &launcher, init) {
+    // Init must not see this channel close first, or its error would hide the real cause.
+    let _keep_open = std::os::fd::AsFd::as_fd(&init).try_clone_to_owned();
+    match serve(settings, registries, &launcher, init) {
         Ok(()) => {
             // Its descriptors are the last thing that a process lets go of.
             let _ = rustix::net::shutdown(&*launcher, rustix::net::Shutdown::Both);
             0
         }
         Err(message) => {
-            let _ = launcher.send(&Report::Failed(message));
+            let _ = launcher.send(&Report::Failed(jail_spec::Untyped(message).into()));
+            while let Ok(Some(_)) = launcher.receive::<Order>() {}
             125
         }
     }
 }
 
-fn serve(settings: Settings, launcher: &Arc<Channel>, init: Channel) -> Result<(), String> {
+fn serve(
+    settings: Settings,
+    registries: Vec<jail_tools::registries::Source>,
+    launcher: &Arc<Channel>,
+    init: Channel,
+) -> Result<(), String> {
     confine::hide_memory()?; // First: nothing may dump the secrets that come next.
     let published = doors::bind_published(&settings.network)?;
-    let support_dir = OnceCell::new();
-    let receive_support_dir = || match init.receive_with() {
-        Ok(Some((Door::Support, Some(folder)))) => Some(support_dir.get_or_init(|| folder)),
-        _ => None,
-    };
-    let (egress, ready) = Egress::new(settings, launcher.clone(), receive_support_dir)?;
-    if launcher.send(&Report::Ready(ready)).is_err() {
+    let (egress, ready, write_files) = Egress::new(settings, registries, launcher.clone())?;
+    if launcher.send(&Report::Prepared(ready)).is_err() {
         return Ok(()); // The launcher has given up, and says why itself.
     }
-    drop(support_dir); // That unmounts it, which is slow.
+    let Ok(Some((EgressFd::SupportDir, Some(support_dir)))) = init.receive_with() else {
+        return Ok(()); // Init has failed, and says why itself.
+    };
+    write_files(&egress.trust, &support_dir)?;
+    drop(support_dir);
     let descriptors = confine::raise_descriptor_limit();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_io()
@@ -99,6 +89,9 @@ fn serve(settings: Settings, launcher: &Arc<Channel>, init: Channel) -> Result<(
         .build()
         .map_err(|error| format!("the network helper can't start: {error}"))?;
     confine::confine()?; // Before any thread exists, and before any byte from inside is read.
+    if launcher.send(&Report::Ready).is_err() {
+        return Ok(());
+    }
     let egress = Arc::new(egress);
     let outcome = runtime.block_on(doors::serve(&egress, launcher, init, published, descriptors));
     // Connections report a pending refusal as they are dropped.

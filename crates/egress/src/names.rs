@@ -1,8 +1,8 @@
 //! The synthetic address that stands for each name.
 
-use jail_policy::address::{RESOLVER, SYNTHETIC};
-use jail_policy::{Host, HostPattern, Network};
-use jail_wire::DNS_PORT;
+use jail_spec::network::address::DNS_PORT;
+use jail_spec::network::address::{RESOLVER, SYNTHETIC_BASE};
+use jail_spec::network::{Host, HostPattern, Network};
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::ops::Range;
@@ -93,7 +93,7 @@ impl Names {
     }
 
     pub fn name_of(&self, address: Ipv4Addr) -> Option<&Host> {
-        let offset = address.to_bits().checked_sub(SYNTHETIC.network().to_bits())?;
+        let offset = address.to_bits().checked_sub(SYNTHETIC_BASE.to_bits())?;
         if FIXED.contains(&offset) {
             return self.fixed.get((offset - FIXED.start) as usize);
         }
@@ -102,7 +102,7 @@ impl Names {
 }
 
 fn address(offset: u32) -> Ipv4Addr {
-    Ipv4Addr::from_bits(SYNTHETIC.network().to_bits() + offset)
+    Ipv4Addr::from_bits(SYNTHETIC_BASE.to_bits() + offset)
 }
 
 /// Where init listens for TCP when there is no gate to hand connections over: for allowed hosts,
@@ -131,7 +131,8 @@ pub fn listen_addresses(network: &Network) -> Vec<SocketAddrV4> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use jail_policy::{HostRule, Origin, Tier};
+    use jail_spec::network::HostRule;
+    use jail_spec::{Origin, Tier};
 
     fn network(grants: &[&str]) -> Network {
         let origin = Origin::new(Tier::Flag, "test");
@@ -150,7 +151,11 @@ mod tests {
             assert_eq!(names.name_of(address).unwrap().as_str(), name);
         }
         assert_eq!(names.name_of(flood[30_000]), None);
-        assert!(flood.iter().all(|address| SYNTHETIC.contains(address)));
+        assert!(
+            flood
+                .iter()
+                .all(|address| jail_spec::network::address::SYNTHETIC.contains((*address).into()))
+        );
         assert_eq!(names.refused.index.len(), CAPACITY);
     }
 

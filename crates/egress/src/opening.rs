@@ -1,6 +1,6 @@
 //! Tells from a client's first bytes what it speaks, and which name it asks for.
 
-use jail_policy::Host;
+use jail_spec::network::Host;
 use rustls::server::Acceptor;
 use std::io;
 use std::task::Poll;

@@ -5,7 +5,7 @@ use crate::http::{MAX_HEAD, MAX_HEADERS, Scope, Session};
 use crate::opening::{OPENING_TIME, read_more};
 use crate::refusal::Refusal;
 use crate::relay::write_all;
-use jail_policy::Endpoint;
+use jail_spec::network::Endpoint;
 use std::net::{Ipv4Addr, SocketAddr};
 
 enum Destination {

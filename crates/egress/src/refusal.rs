@@ -1,9 +1,9 @@
 //! Why something didn't get through, in words for the log and for the client.
 
 use hyper::StatusCode;
-use jail_policy::Endpoint;
-use jail_policy::text::printable;
-use jail_wire::{Event, Kind, Remedy};
+use jail_spec::network::Endpoint;
+use jail_spec::text::printable;
+use jail_spec::{Event, Kind, Remedy};
 use std::fmt;
 use std::net::SocketAddr;
 use std::ops::Deref;
@@ -41,9 +41,9 @@ impl Refusal {
         }))
     }
 
-    pub fn host(target: &Endpoint, why: &jail_policy::Refusal) -> Self {
+    pub fn host(target: &Endpoint, why: &jail_spec::network::Refusal) -> Self {
         let refusal = Refusal::new(target, why);
-        if *why != jail_policy::Refusal::NotListed {
+        if *why != jail_spec::network::Refusal::NotListed {
             return refusal.advise("a denial beats every grant, so only its author can lift it");
         }
         let grant = target.as_grant();

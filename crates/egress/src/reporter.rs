@@ -2,7 +2,8 @@
 
 use crate::refusal::Refusal;
 use crate::{Report, lock};
-use jail_wire::{Channel, Decision, Event, Kind};
+use jail_spec::{Decision, Event, Kind};
+use jail_sys::channel::Channel;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};

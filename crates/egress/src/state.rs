@@ -10,15 +10,15 @@ use crate::relay::{Pipes, Unsent};
 use crate::reporter::Reporter;
 use crate::trust::Trust;
 use crate::{Ready, Settings, lock};
-use jail_policy::{Endpoint, Network};
-use jail_wire::{Channel, Event, Kind};
-use std::os::fd::OwnedFd;
+use jail_spec::network::{Endpoint, Network};
+use jail_spec::{Event, Kind};
+use jail_sys::channel::Channel;
 use std::sync::{Arc, Mutex};
 
 pub struct Egress {
     network: Mutex<Arc<Network>>,
     pub names: Mutex<Names>,
-    known_hosts: Vec<jail_policy::address::KnownHost>,
+    known_hosts: Vec<jail_spec::network::address::KnownHost>,
     pub credentials: Credentials,
     pub dialer: Dialer,
     pub downloads: Downloads,
@@ -31,20 +31,20 @@ pub struct Egress {
 
 impl Egress {
     /// Reads everything that the process will need from outside.
-    pub fn new<'a>(
+    pub fn new(
         settings: Settings,
+        registries: Vec<jail_tools::registries::Source>,
         launcher: Arc<Channel>,
-        support_dir: impl FnOnce() -> Option<&'a OwnedFd>,
-    ) -> Result<(Egress, Ready), String> {
+    ) -> Result<(Egress, Ready, crate::trust::WriteFiles), String> {
         let mut ready = Ready::default();
-        let credentials = Credentials::read(&settings, &mut ready)?;
-        let trust = Trust::new(&settings, &mut ready, support_dir)?;
-        let dialer = Dialer::new(&settings, &mut ready)?;
+        let credentials = Credentials::read(&settings, &registries, &mut ready)?;
+        let (trust, write_files) = Trust::new(&settings, &mut ready)?;
+        let dialer = Dialer::new(&settings)?;
         let github = GitHub::new(&settings, &credentials, &mut ready);
         let egress = Egress {
             names: Mutex::new(Names::new(&settings.network)),
             network: Mutex::new(Arc::new(settings.network)),
-            downloads: Downloads::new(settings.registries, settings.ceilings),
+            downloads: Downloads::new(registries, settings.host_ceilings),
             known_hosts: settings.known_hosts,
             pipes: Pipes::default(),
             unsent: Unsent::default(),
@@ -54,7 +54,7 @@ impl Egress {
             github,
             trust,
         };
-        Ok((egress, ready))
+        Ok((egress, ready, write_files))
     }
 
     /// The policy as it stands now.
@@ -72,7 +72,7 @@ impl Egress {
     }
 
     /// The name that `/etc/hosts` has for an address. Of several, one that is allowed.
-    pub fn known_name(&self, to: std::net::SocketAddr) -> Option<jail_policy::Host> {
+    pub fn known_name(&self, to: std::net::SocketAddr) -> Option<jail_spec::network::Host> {
         let names = self.known_hosts.iter().filter(|known| known.matches(to));
         let targets = names.map(|known| Endpoint { host: known.host.clone(), port: to.port() });
         targets.min_by_key(|target| self.admit(target).is_err()).map(|target| target.host)

@@ -4,7 +4,7 @@ use crate::caller::Caller;
 use crate::resolve::{Entry, Lookup, Place, Standing, Subject};
 use crate::rules::Change;
 use crate::{Gate, Outcome, Reply, id_of};
-use jail_policy::guard::Verdict;
+use jail_spec::write_rules::Verdict;
 use rustix::fs::{
     Access, AtFlags, FileType, Mode, RenameFlags, Stat, accessat, linkat, mkdirat, mknodat,
     renameat_with, symlinkat, unlinkat,

@@ -13,6 +13,7 @@ mod git;
 mod metadata;
 mod open;
 mod processes;
+mod recorder;
 #[doc(hidden)]
 pub mod rehearsal;
 mod resolve;
@@ -29,11 +30,13 @@ pub use shared_network::can_take_descriptors;
 
 use caller::{Caller, Callers};
 use calls::Request;
-use jail_journal::undo::Recorder;
-use jail_policy::guard::{Guard, Selector};
-use jail_policy::{Mode, Rule};
+use jail_spec::Event;
+use jail_spec::write_rules::{Selector, WriteRules};
+use jail_spec::{GateSpec, Mechanisms};
+use jail_spec::{Mode, Rule};
+use jail_sys::channel::Channel;
 use jail_sys::seccomp::{Call, Listener};
-use jail_wire::{Channel, Event};
+use recorder::Recorder;
 use rustix::fs::{CWD, FlockOperation, OFlags, ResolveFlags, Stat, flock, fstat, openat2};
 use rustix::io::Errno;
 use std::cell::RefCell;
@@ -43,8 +46,23 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub struct Settings {
-    pub guard: Guard,
+/// What init opens for the gate, before it gives up the right to open it.
+pub struct Resources {
+    /// The seccomp listener of the command's filter.
+    pub listener: OwnedFd,
+    /// [`GateSpec::lock_file`], open for reading and writing.
+    pub lock: OwnedFd,
+    /// [`GateSpec::run_dir`].
+    pub run_dir: OwnedFd,
+    /// For each root, the same folder on the host's own mount, from which a file can be linked
+    /// into the undo store.
+    pub host_roots: Vec<Option<OwnedFd>>,
+    pub egress: Arc<Channel>,
+    pub supervisor: Arc<Channel>,
+}
+
+struct Settings {
+    pub guard: WriteRules,
     pub mode: Mode,
     pub landlock_abi: u8,
     /// The file on which the gates of different runs take turns.
@@ -55,7 +73,7 @@ pub struct Settings {
     pub host_roots: Vec<Option<OwnedFd>>,
     /// Stands in for `/dev/shm` where that is the host's.
     pub shared_memory: Option<PathBuf>,
-    pub known_hosts: Vec<jail_policy::address::KnownHost>,
+    pub known_hosts: Vec<jail_spec::network::address::KnownHost>,
     pub host_ports: Vec<u16>,
     pub publish: Vec<u16>,
     pub unix_sockets: Vec<PathBuf>,
@@ -68,7 +86,25 @@ pub struct Settings {
 pub struct Handle(Arc<Mutex<Gate>>);
 
 impl Handle {
-    pub fn new(settings: Settings, listener: OwnedFd) -> io::Result<Handle> {
+    pub fn new(spec: GateSpec, mechanisms: Mechanisms, resources: Resources) -> io::Result<Handle> {
+        let Resources { listener, lock, run_dir, host_roots, egress, supervisor } = resources;
+        let settings = Settings {
+            guard: spec.rules,
+            mode: mechanisms.mode,
+            landlock_abi: mechanisms.landlock_abi,
+            lock,
+            recorder: Recorder::new(run_dir),
+            host_roots,
+            shared_memory: spec.shared_memory,
+            known_hosts: spec.known_hosts,
+            host_ports: spec.host_ports,
+            publish: spec.publish,
+            unix_sockets: spec.unix_sockets,
+            egress,
+            report: Box::new(move |event| {
+                _ = supervisor.send(&jail_spec::messages::InitReport::Event(event))
+            }),
+        };
         Ok(Handle(Arc::new(Mutex::new(Gate::new(settings, Listener::new(listener))?))))
     }
 

@@ -5,7 +5,7 @@ use crate::caller::Caller;
 use crate::resolve::{Entry, Object, Standing, Subject};
 use crate::rules::Change;
 use crate::{Gate, Outcome, Reply, Stop};
-use jail_policy::guard::Area;
+use jail_spec::write_rules::Area;
 use rustix::fs::{
     AtFlags, FileType, Gid, Mode, StatVfsMountFlags, Timespec, Timestamps, UTIME_NOW, Uid,
     XattrFlags, chmodat, chownat, fstatvfs, removexattr, setxattr, utimensat,

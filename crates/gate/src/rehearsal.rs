@@ -1,9 +1,9 @@
 //! The gate's path resolution with no jail around it, for the fuzzer.
 
+use crate::recorder::Recorder;
 use crate::resolve::{Entry, Lookup, Standing, Subject};
 use crate::{Gate, Settings};
-use jail_journal::undo::Recorder;
-use jail_policy::guard::{Area, Guard, Root};
+use jail_spec::write_rules::{Area, Root, WriteRules};
 use jail_sys::seccomp::Listener;
 use rustix::fs::{ResolveFlags, Stat};
 use rustix::io::Errno;
@@ -18,11 +18,11 @@ impl Resolver {
     pub fn new(tree: &Path) -> io::Result<Self> {
         let unused = || File::open(tree).map(Into::into);
         let settings = Settings {
-            guard: Guard {
+            guard: WriteRules {
                 roots: vec![Root { path: tree.into(), area: Area::Work }],
-                ..Guard::default()
+                ..WriteRules::default()
             },
-            mode: jail_policy::Mode::Landlock,
+            mode: jail_spec::Mode::Landlock,
             landlock_abi: 0,
             lock: unused()?,
             recorder: Recorder::new(unused()?),
@@ -32,7 +32,7 @@ impl Resolver {
             host_ports: Vec::new(),
             publish: Vec::new(),
             unix_sockets: Vec::new(),
-            egress: jail_wire::Channel::pair()?.0.into(),
+            egress: jail_sys::channel::Channel::pair()?.0.into(),
             report: Box::new(drop),
         };
         Gate::new(settings, Listener::new(unused()?)).map(Resolver)

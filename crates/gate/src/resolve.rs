@@ -2,7 +2,7 @@
 
 use crate::caller::{Caller, PATH_MAX};
 use crate::{FileId, Gate, id_of};
-use jail_policy::guard::Area;
+use jail_spec::write_rules::Area;
 use rustix::fs::{
     AtFlags, CWD, FileType, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, Stat, fstat, fstatfs,
     openat, openat2, readlinkat, statat,

@@ -2,9 +2,9 @@
 
 use crate::resolve::{Entry, Object, Place, Standing};
 use crate::{Gate, Outcome, Stop, id_of};
-use jail_policy::guard::{Area, Objection, Verdict};
-use jail_policy::text::printable;
-use jail_wire::{Event, Kind, Remedy};
+use jail_spec::text::printable;
+use jail_spec::write_rules::{Area, Objection, Verdict};
+use jail_spec::{Event, Kind, Remedy};
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags, openat2, statat};
 use rustix::io::Errno;
 use std::ffi::OsStr;

@@ -7,10 +7,12 @@ use crate::resolve::{Lookup, Subject};
 use crate::rules::Change;
 use crate::shared_network::SharedNetwork;
 use crate::{Gate, Outcome, Reply, id_of};
-use jail_policy::address::{RESOLVER, SYNTHETIC};
-use jail_policy::text::printable;
+use jail_spec::messages::EgressFd;
+use jail_spec::network::address::DNS_PORT;
+use jail_spec::network::address::{RESOLVER, SYNTHETIC};
+use jail_spec::text::printable;
+use jail_spec::{Event, Kind, Remedy};
 use jail_sys::seccomp::Call;
-use jail_wire::{DNS_PORT, Door, Event, Kind, Remedy};
 use rustix::event::PollFlags;
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fcntl_getfl, fstat, openat, openat2};
 use rustix::io::Errno;
@@ -230,7 +232,7 @@ impl Gate {
     /// The destination to tell the egress process, if the connection is for it.
     fn route(&self, to: SocketAddr) -> Option<SocketAddr> {
         match to.ip() {
-            IpAddr::V4(ip) if SYNTHETIC.contains(&ip) => Some(to),
+            IpAddr::V4(ip) if SYNTHETIC.contains(ip.into()) => Some(to),
             _ if self.is_host_port(to) => Some(to),
             _ if to.port() == DNS_PORT && !self.settings.mode.has_namespaces() => {
                 Some((RESOLVER, DNS_PORT).into())
@@ -332,7 +334,7 @@ impl Gate {
                     Err(_) => {}
                 }
             };
-            self.settings.egress.send_with(&Door::Connection(to), Some(far_end.as_fd()))?;
+            self.settings.egress.send_with(&EgressFd::Connection(to), Some(far_end.as_fd()))?;
             self.sockets.shared.release(socket);
         }
         Ok(result.map(|()| Reply::Value(0))?)

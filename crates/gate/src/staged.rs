@@ -6,7 +6,7 @@
 use crate::open::reopen;
 use crate::resolve::{Entry, Place};
 use crate::{Gate, Outcome};
-use jail_policy::git::MAX_CONFIG_BYTES;
+use jail_spec::git_config::MAX_CONFIG_BYTES;
 use rustix::fs::{MemfdFlags, OFlags, memfd_create};
 use std::fs::File;
 use std::os::fd::OwnedFd;

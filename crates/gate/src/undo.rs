@@ -3,9 +3,9 @@
 use crate::resolve::{Entry, Object, Place, Standing};
 use crate::rules::search;
 use crate::{Gate, Outcome, Stop};
-use jail_policy::guard::Area;
-use jail_policy::text::printable;
-use jail_wire::{Event, Kind};
+use jail_spec::text::printable;
+use jail_spec::write_rules::Area;
+use jail_spec::{Event, Kind};
 use rustix::fs::{AtFlags, FileType, Stat, StatxFlags, statx};
 use rustix::io::Errno;
 use std::io;

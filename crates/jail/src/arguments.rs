@@ -2,9 +2,12 @@
 
 use crate::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use jail_plan::{Request, Site, Survey};
-use jail_policy::builtin::{self, Profile};
-use jail_policy::{HostRule, Layer, Origin, Rule, Tier, variable_name};
+use jail_policy::builtin;
+use jail_policy::builtin::Profile;
+use jail_policy::{Layer, variable_name};
+use jail_resolve::{Request, Site, Survey};
+use jail_spec::network::HostRule;
+use jail_spec::{Origin, Rule, Tier};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -280,7 +283,7 @@ impl Options {
             flags: self.layer(&site, command)?,
             as_if_trusted: false,
         };
-        let loaded = jail_plan::load(&site, request)?;
+        let loaded = jail_resolve::load(&site, request)?;
         Ok(Survey::new(site, loaded)?)
     }
 
@@ -298,7 +301,7 @@ impl Options {
             values
                 .into_iter()
                 .map(|value| {
-                    parse(value).map(|value| origin.rule(value)).map_err(|m| origin.error(m))
+                    parse(value).map(|value| origin.rule(value)).map_err(|m| origin.untyped(m))
                 })
                 .collect()
         }

@@ -2,11 +2,13 @@
 //! which nothing inside can see.
 
 use crate::Result;
-use jail_journal::runs::Run;
-use jail_policy::guard::Selector;
-use jail_policy::text::printable;
-use jail_policy::{HostRule, Origin, Policy, Risk, Tier, raw_path};
-use jail_wire::Channel;
+use jail_policy::{Policy, Risk};
+use jail_spec::network::HostRule;
+use jail_spec::text::printable;
+use jail_spec::write_rules::Selector;
+use jail_spec::{Origin, Tier, raw_path};
+use jail_state::runs::Run;
+use jail_sys::channel::Channel;
 use serde::{Deserialize, Serialize};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
@@ -59,18 +61,16 @@ pub fn check_host(policy: &Policy, rule: &HostRule) -> Answer {
             denial.origin
         ));
     }
-    if rule.pattern.is_open_to_anyone() {
+    if jail_policy::is_open_to_anyone(&rule.pattern) {
         let grant = format!("allowing {}", rule.pattern);
         policy
             .require_accepted(Risk::OpenEgress, &grant, &origin())
-            .map_err(|error| error.message)?;
+            .map_err(|error| error.problem.to_text())?;
     }
     Ok(())
 }
 
-pub fn selector(
-    path: &std::path::Path,
-) -> std::result::Result<jail_policy::Rule<Selector>, String> {
+pub fn selector(path: &std::path::Path) -> std::result::Result<jail_spec::Rule<Selector>, String> {
     Selector::exactly(path).map(|selector| origin().rule(selector))
 }
 

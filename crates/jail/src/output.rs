@@ -1,7 +1,7 @@
 //! Everything that `jail` prints goes through here.
 
 use crate::Result;
-use jail_policy::text::printable;
+use jail_spec::text::printable;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -57,6 +57,6 @@ pub fn confirm(question: &str, command: &str) -> Result<bool> {
 pub fn failed<E: Into<io::Error>>(
     action: &'static str,
     path: &std::path::Path,
-) -> impl FnOnce(E) -> jail_plan::Error {
-    jail_plan::Error::io(action, path)
+) -> impl FnOnce(E) -> jail_resolve::Error {
+    jail_resolve::Error::io(action, path)
 }

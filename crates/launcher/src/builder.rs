@@ -4,18 +4,19 @@ use crate::init::Links;
 use crate::landlock::Rules;
 use crate::mounts::{Root, open_source};
 use crate::{Error, Step, doors, namespaces};
-use jail_plan::{Plan, Source, View};
-use jail_policy::guard::Area;
-use jail_policy::text::printable;
-use jail_wire::Door;
+use jail_resolve::Plan;
+use jail_spec::messages::EgressFd;
+use jail_spec::text::printable;
+use jail_spec::write_rules::Area;
+use jail_spec::{MountSpec, Source};
 use rustix::fs::{Mode, OFlags};
 use std::os::fd::{AsFd, OwnedFd};
 
 /// Views that are in place before the plan comes, each with the descriptor for its rule.
-pub type Early = Vec<(View, Option<OwnedFd>)>;
+pub type Early = Vec<(MountSpec, Option<OwnedFd>)>;
 
-pub fn place_early(views: &[View], root: &Root) -> Result<Early, Error> {
-    let place = |(index, view): (usize, &View)| {
+pub fn place_early(views: &[MountSpec], root: &Root) -> Result<Early, Error> {
+    let place = |(index, view): (usize, &MountSpec)| {
         let source = view.host_path().map(|path| open_source(path, view)).transpose()?;
         Ok((view.clone(), root.place(view, source, &views[..index], "".as_ref())?))
     };
@@ -36,7 +37,7 @@ pub fn build(
         fill_support_dir(root.lasting_writable(&plan.support_dir), links)?;
         namespaces::send_to_launcher(&links.launcher)?;
         doors::open(plan, &links.egress)?;
-        rules.add(root.top()?, jail_plan::Rights::List)?;
+        rules.add(root.top()?, jail_spec::Rights::List)?;
     } else {
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))
             .step("adopt orphans")?;
@@ -45,9 +46,10 @@ pub fn build(
         fill_support_dir(rustix::fs::open(&plan.support_dir, flags, Mode::empty()), links)?;
     }
     // What is placed now hides whatever was placed early at or beneath it.
-    let mut late: Vec<&View> = Vec::new();
-    let is_hidden =
-        |view: &View, late: &[&View]| late.iter().any(|outer| view.path.starts_with(&outer.path));
+    let mut late: Vec<&MountSpec> = Vec::new();
+    let is_hidden = |view: &MountSpec, late: &[&MountSpec]| {
+        late.iter().any(|outer| view.path.starts_with(&outer.path))
+    };
     for (index, view) in plan.views.iter().enumerate() {
         let placed = early.iter().position(|(placed, _)| placed == view);
         if let Some(at) = placed.filter(|_| !is_hidden(view, &late)) {
@@ -85,7 +87,7 @@ fn make_temporary_dir(plan: &Plan) -> rustix::io::Result<()> {
 fn fill_support_dir(dir: rustix::io::Result<OwnedFd>, links: &Links) -> Result<(), Error> {
     let fill = || -> std::io::Result<()> {
         let dir = dir?;
-        links.egress.send_with(&Door::Support, Some(dir.as_fd()))?;
+        links.egress.send_with(&EgressFd::SupportDir, Some(dir.as_fd()))?;
         rustix::fs::mkdirat(&dir, "bin", Mode::from(0o755))?;
         Ok(rustix::fs::symlinkat(std::env::current_exe()?, &dir, "bin/jail")?)
     };

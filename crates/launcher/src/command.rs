@@ -1,10 +1,10 @@
 //! The last steps, from init's child to the command.
 
 use crate::{Error, Start, Step};
-use jail_plan::Plan;
-use jail_policy::text::printable;
+use jail_resolve::Plan;
+use jail_spec::text::printable;
+use jail_sys::channel::Channel;
 use jail_sys::signal::Inherited;
-use jail_wire::Channel;
 use landlock::RulesetCreated;
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};

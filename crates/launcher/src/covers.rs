@@ -2,8 +2,8 @@
 //! launcher watches for that and lays the cover again.
 
 use crate::{Error, Step, mounts};
-use jail_plan::View;
-use jail_policy::text::printable;
+use jail_spec::MountSpec;
+use jail_spec::text::printable;
 use rustix::fs::inotify;
 use rustix::process::{WaitOptions, waitpid};
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
@@ -12,13 +12,13 @@ use std::path::PathBuf;
 
 pub struct Covers {
     /// Each with the file that it lies over. Holding that keeps its inode from being used again.
-    covers: Vec<(View, Option<OwnedFd>)>,
+    covers: Vec<(MountSpec, Option<OwnedFd>)>,
     support_dir: PathBuf,
     namespaces: Vec<OwnedFd>,
     watcher: Option<OwnedFd>,
 }
 
-fn hold(view: &View) -> Option<OwnedFd> {
+fn hold(view: &MountSpec) -> Option<OwnedFd> {
     use rustix::fs::{Mode, OFlags, ResolveFlags};
     rustix::fs::openat2(
         rustix::fs::CWD,
@@ -36,7 +36,7 @@ fn identity(fd: &Option<OwnedFd>) -> Option<(u64, u64)> {
 
 impl Covers {
     /// Call it before the covers are first laid, so that no replacement goes unseen.
-    pub fn new(views: Vec<View>, support_dir: PathBuf) -> Self {
+    pub fn new(views: Vec<MountSpec>, support_dir: PathBuf) -> Self {
         let covers = views
             .into_iter()
             .map(|view| (hold(&view), view))

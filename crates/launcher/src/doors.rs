@@ -1,8 +1,10 @@
 //! Makes sockets on the jail's network, for the egress process to use from outside.
 
 use crate::{Error, Step};
-use jail_plan::Plan;
-use jail_wire::{Channel, DNS_PORT, Door, WantSocket};
+use jail_resolve::Plan;
+use jail_spec::messages::{EgressFd, WantSocket};
+use jail_spec::network::address::DNS_PORT;
+use jail_sys::channel::Channel;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with, sockopt};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,7 +12,7 @@ use std::os::fd::{AsFd, OwnedFd};
 pub fn open(plan: &Plan, egress: &Channel) -> Result<(), Error> {
     // On every address, since with no resolv.conf a resolver asks 127.0.0.1.
     let dns = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, DNS_PORT));
-    dns.and_then(|dns| egress.send_with(&Door::Dns, Some(dns.as_fd())))
+    dns.and_then(|dns| egress.send_with(&EgressFd::Dns, Some(dns.as_fd())))
         .step("open the DNS stub")?;
     // The gate leads each connection to the egress process. Without it, listeners have to.
     if plan.mode.has_gate() {
@@ -28,12 +30,16 @@ pub fn open(plan: &Plan, egress: &Channel) -> Result<(), Error> {
     };
     for address in addresses.iter().filter(|address| !is_covered(address)) {
         let socket = listen(address).step(format!("listen on {address} inside"))?;
-        egress.send_with(&Door::Listener, Some(socket.as_fd())).step("reach the egress process")?;
+        egress
+            .send_with(&EgressFd::Listener, Some(socket.as_fd()))
+            .step("reach the egress process")?;
     }
     for socket in
         plan.host_ports.iter().filter_map(|port| listen(&(Ipv6Addr::LOCALHOST, *port).into()).ok())
     {
-        egress.send_with(&Door::Listener, Some(socket.as_fd())).step("reach the egress process")?;
+        egress
+            .send_with(&EgressFd::Listener, Some(socket.as_fd()))
+            .step("reach the egress process")?;
     }
     Ok(())
 }
@@ -57,5 +63,5 @@ fn listen(address: &SocketAddr) -> rustix::io::Result<OwnedFd> {
 /// Answers one request for a socket. False once the egress process has gone.
 pub fn answer(egress: &Channel) -> bool {
     let Ok(Some(WantSocket { ipv6 })) = egress.receive() else { return false };
-    egress.send_with(&Door::Socket, new_socket(ipv6).ok().as_ref().map(AsFd::as_fd)).is_ok()
+    egress.send_with(&EgressFd::Socket, new_socket(ipv6).ok().as_ref().map(AsFd::as_fd)).is_ok()
 }

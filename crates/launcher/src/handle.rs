@@ -2,8 +2,8 @@
 
 use crate::cores::Cores;
 use crate::{Error, Order, Report, Step, init, keeper};
+use jail_sys::channel::Channel;
 use jail_sys::signal::Inherited;
-use jail_wire::Channel;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use rustix::thread::UnshareFlags;

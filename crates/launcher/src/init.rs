@@ -6,10 +6,10 @@ use crate::{
     Error, Order, Report, Step, builder, command, doors, keeper, namespaces, privileges, seccomp,
     terminal,
 };
-use jail_plan::Plan;
-use jail_policy::text::printable;
+use jail_resolve::Plan;
+use jail_spec::text::printable;
+use jail_sys::channel::Channel;
 use jail_sys::signal::Inherited;
-use jail_wire::Channel;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -117,7 +117,7 @@ fn run(
     }
     gate.into_iter().flatten().for_each(jail_gate::Handle::close);
     keeper::end_descendants();
-    let _ = jail_journal::undo::mark_end(end_of_run);
+    let _ = jail_state::undo::mark_end(end_of_run);
     Ok(status?.map(|status| {
         let signal = status.terminating_signal();
         Report::Exited {
@@ -135,26 +135,36 @@ fn start_gate(
     host_roots: Vec<Option<OwnedFd>>,
     links: &Links,
 ) -> Result<jail_gate::Handle, Error> {
-    let Some(Order::Guard(guard)) = links.launcher.receive().step("hear from the launcher")? else {
+    let Some(Order::WriteRules(guard)) = links.launcher.receive().step("hear from the launcher")?
+    else {
         return Err(Error("the write gate got no rules, so the run was ended".into()));
     };
-    let launcher = Arc::clone(&links.launcher);
-    let settings = jail_gate::Settings {
+    let mechanisms = jail_spec::Mechanisms::new(
+        plan.mode,
+        jail_spec::KernelSupport {
+            landlock_abi: plan.landlock_abi,
+            has_pidfd_getfd: jail_gate::can_take_descriptors(),
+        },
+    );
+    let spec = jail_spec::GateSpec {
         shared_memory: (!plan.mode.has_namespaces()).then(|| plan.temporary_dir.join("shm")),
-        guard: *guard,
-        mode: plan.mode,
-        landlock_abi: plan.landlock_abi,
-        lock,
-        recorder: jail_journal::undo::Recorder::new(undo_dir),
-        host_roots,
+        rules: *guard,
+        run_dir: plan.undo_dir,
+        lock_file: plan.lock_file,
         known_hosts: plan.known_hosts,
         host_ports: plan.host_ports,
         publish: plan.publish,
         unix_sockets: plan.unix_sockets,
-        egress: Arc::clone(&links.egress),
-        report: Box::new(move |event| _ = launcher.send(&Report::Event(event))),
     };
-    let gate = jail_gate::Handle::new(settings, listener).step("start the write gate")?;
+    let resources = jail_gate::Resources {
+        listener,
+        lock,
+        run_dir: undo_dir,
+        host_roots,
+        egress: Arc::clone(&links.egress),
+        supervisor: Arc::clone(&links.launcher),
+    };
+    let gate = jail_gate::Handle::new(spec, mechanisms, resources).step("start the write gate")?;
     let (handle, launcher) = (gate.clone(), Arc::clone(&links.launcher));
     let serve = move || {
         let cause = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| handle.serve()))

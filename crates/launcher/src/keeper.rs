@@ -2,7 +2,7 @@
 //! own, and ends whatever init leaves behind.
 
 use crate::{Error, Step, init};
-use jail_wire::Channel;
+use jail_sys::channel::Channel;
 use nix::sys::signal::SigSet;
 use rustix::process::{Pid, WaitOptions, getpid, set_child_subreaper, wait};
 use rustix::thread::UnshareFlags;
@@ -34,7 +34,7 @@ fn keep(links: &init::Links) -> std::io::Result<()> {
     let temporary_dir: Option<OsString> = ours.receive().ok().flatten();
     while wait(WaitOptions::empty()).is_ok_and(|ended| ended.is_none_or(|(pid, _)| pid != init)) {}
     end_descendants();
-    temporary_dir.map_or(Ok(()), |dir| jail_journal::runs::remove_tree(Path::new(&dir)))
+    temporary_dir.map_or(Ok(()), |dir| jail_state::runs::remove_tree(Path::new(&dir)))
 }
 
 /// Kills every process beneath this one, which must be a subreaper, and waits for them.

@@ -3,8 +3,9 @@
 //! Rights are listed one by one. The crate's own groups would grant a host's sockets from ABI 9 on.
 
 use crate::{Error, Step};
-use jail_plan::{Plan, Rights};
-use jail_policy::Mode;
+use jail_resolve::Plan;
+use jail_spec::Mode;
+use jail_spec::Rights;
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset,
     RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope, make_bitflags,

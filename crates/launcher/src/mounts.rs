@@ -1,9 +1,9 @@
 //! Builds the new root from the plan's views.
 
 use crate::{Error, Step};
-use jail_plan::files::{force_dir, set_aside};
-use jail_plan::{Source, View};
-use jail_policy::text::printable;
+use jail_spec::text::printable;
+use jail_spec::{MountSpec, Source};
+use jail_sys::files::{force_dir, set_aside};
 use jail_sys::kernel::restrict_mounts;
 use rustix::fs::{
     AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat, openat2, statat, symlinkat,
@@ -66,9 +66,9 @@ impl Root {
     /// Puts one view in place, and returns the descriptor for its Landlock rule.
     pub fn place(
         &self,
-        view: &View,
+        view: &MountSpec,
         source: Option<OwnedFd>,
-        earlier: &[View],
+        earlier: &[MountSpec],
         support: &Path,
     ) -> Result<Option<OwnedFd>, Error> {
         let outer = earlier.iter().rfind(|outer| {
@@ -83,7 +83,7 @@ impl Root {
 
     fn try_place(
         &self,
-        view: &View,
+        view: &MountSpec,
         source: Option<OwnedFd>,
         is_ours: bool,
         on_top: bool,
@@ -167,7 +167,7 @@ impl Root {
 }
 
 /// The path was free of links when it was checked, and has to be so now.
-pub fn open_source(path: &Path, view: &View) -> Result<OwnedFd, Error> {
+pub fn open_source(path: &Path, view: &MountSpec) -> Result<OwnedFd, Error> {
     let opened =
         openat2(CWD, path, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS).and_then(|fd| {
             let kind = FileType::from_raw_mode(fstat(&fd)?.st_mode);
@@ -179,7 +179,7 @@ pub fn open_source(path: &Path, view: &View) -> Result<OwnedFd, Error> {
 }
 
 /// Lays a cover again, from inside the finished jail.
-pub fn cover_again(view: &View, support: &Path) -> io::Result<()> {
+pub fn cover_again(view: &MountSpec, support: &Path) -> io::Result<()> {
     let target = openat2(CWD, &view.path, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
     let mount = match &view.source {
         Source::Host => bind(&target, view)?,
@@ -211,7 +211,7 @@ fn new_filesystem(kind: &str, options: &[(&str, &str)], attributes: Attr) -> Sys
     fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)
 }
 
-fn bind(source: &OwnedFd, view: &View) -> SysResult<OwnedFd> {
+fn bind(source: &OwnedFd, view: &MountSpec) -> SysResult<OwnedFd> {
     let tree = open_tree(source, "", COPY | OpenTreeFlags::AT_RECURSIVE)?;
     let mut attributes =
         if matches!(view.source, Source::Device(_)) { Attr::MOUNT_ATTR_NOSUID } else { PLAIN };

@@ -2,8 +2,8 @@
 
 use crate::mounts::Root;
 use crate::{Error, Report, Step};
-use jail_policy::address::{RESOLVER, SYNTHETIC};
-use jail_wire::Channel;
+use jail_spec::network::address::{RESOLVER, SYNTHETIC_NETMASK};
+use jail_sys::channel::Channel;
 use nix::sched::{CloneFlags, unshare};
 use rustix::process::{Gid, Uid};
 use std::fs::{self, File};
@@ -20,7 +20,7 @@ pub fn enter((user, group): (Uid, Gid)) -> Result<Root, Error> {
         | CloneFlags::CLONE_NEWIPC
         | CloneFlags::CLONE_NEWUTS;
     unshare(flags).step("create the namespaces")?;
-    jail_sys::net::raise_loopback(RESOLVER, SYNTHETIC.netmask())
+    jail_sys::net::raise_loopback(RESOLVER, SYNTHETIC_NETMASK)
         .step("set up the loopback device")?;
     Root::new()
 }

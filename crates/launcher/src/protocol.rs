@@ -1,10 +1,10 @@
 //! The messages between the launcher and init.
 
 use crate::limits::Rlimits;
-use jail_plan::{Outline, Plan};
-use jail_policy::Rule;
-use jail_policy::guard::{Guard, Selector};
-use jail_wire::Event;
+use jail_resolve::{Outline, Plan};
+use jail_spec::Event;
+use jail_spec::Rule;
+use jail_spec::write_rules::{Selector, WriteRules};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub enum Order {
     /// Run the command. Comes with the `cgroup.procs` to join, if any.
     Start(Start),
     /// The gate's rules. They follow `Start`, so that init reads them while the command loads.
-    Guard(Box<Guard>),
+    WriteRules(Box<WriteRules>),
     /// The launcher got this signal.
     Signal(i32),
     Unprotect(Rule<Selector>),
@@ -40,6 +40,8 @@ pub enum Report {
     Usable,
     /// Comes with the user namespace, and then again with the mount namespace.
     Namespace,
+    Unused,
+    Unused2,
     /// The cause and the remedy. Init is ending.
     Failed(String),
     Event(Event),

@@ -3,6 +3,8 @@
 use crate::agent::{Agent, Login};
 use crate::text::printable;
 use crate::{Dirs, Error, Layer, Origin, Pattern, Tier};
+use jail_spec::write_rules::Group;
+use jail_spec::{GitHubAccess, Registry};
 use serde::Deserialize;
 
 /// The `[builtin]` table, which only `policies/` may use. `policies/base.toml` explains its lists.
@@ -37,37 +39,12 @@ pub struct Builtin {
     pub github: Option<GitHubAccess>,
 }
 
-/// Patterns that share a reason.
-#[derive(Clone, Debug, Deserialize, serde::Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Group {
-    pub reason: String,
-    pub patterns: Vec<Pattern>,
-}
-
 /// Git config keys, as `section.key` or `section.*.key` in lower case.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Git {
     pub inert_keys: Vec<String>,
     pub imported_keys: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Registry {
-    Npm,
-    Pip,
-    Cargo,
-    Go,
-    Maven,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum GitHubAccess {
-    Read,
-    Push,
 }
 
 pub struct Profile {
@@ -131,7 +108,7 @@ pub(crate) fn profile_name(name: &str) -> Result<String, String> {
 
 pub(crate) fn profile(name: &str, dirs: &Dirs) -> Result<Layer, Error> {
     let origin = Origin::new(Tier::Profile, format!("profile {}", printable(name)));
-    let profile = find(name).map_err(|message| origin.error(message))?;
+    let profile = find(name).map_err(|message| origin.untyped(message))?;
     Layer::parse(profile.text.as_bytes(), origin, dirs)
 }
 

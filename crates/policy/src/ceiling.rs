@@ -2,7 +2,7 @@
 
 use crate::text::printable;
 use crate::*;
-use ipnet::IpNet;
+use jail_spec::network::AddressRange;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ pub struct Ceiling {
     pub risks: Option<Vec<Risk>>,
     pub modes: Option<Vec<Mode>>,
     pub host_ports: Option<Vec<u16>>,
-    pub private: Option<Vec<IpNet>>,
+    pub private: Option<Vec<AddressRange>>,
 }
 
 fn within<T>(bound: &Option<Vec<T>>, covers: impl Fn(&T) -> bool) -> bool {
@@ -73,7 +73,7 @@ impl Trimmer<'_> {
             if rule.origin.tier != Tier::Profile {
                 return Err(rule
                     .origin
-                    .error(format!("{cause}\nremove it, or ask your administrator")));
+                    .untyped(format!("{cause}\nremove it, or ask your administrator")));
             }
             self.notices.push(format!("{}: {cause}, so it is left out", rule.origin.source));
         }
@@ -121,7 +121,7 @@ impl Policy {
             )?;
             t.trim(
                 &mut network.private,
-                |range| within(&ceiling.private, |bound| bound.contains(range)),
+                |range| within(&ceiling.private, |bound| bound.covers(range)),
                 |range| format!("the range {range}"),
             )?;
             let mut proxy = Vec::from_iter(network.upstream_proxy.take());

@@ -2,9 +2,9 @@
 
 use crate::builtin::Builtin;
 use crate::file::{self, At, File};
-use crate::guard::Selector;
 use crate::text::{is_invisible, printable};
 use crate::*;
+use jail_spec::write_rules::Selector;
 use std::path::{Path, PathBuf};
 
 /// The size above which a policy file is refused.
@@ -38,14 +38,14 @@ impl Layer {
     pub fn parse(bytes: &[u8], origin: Origin, dirs: &Dirs) -> Result<Layer, Error> {
         if bytes.len() > MAX_POLICY_BYTES {
             return Err(
-                origin.error("the file is larger than 1 MiB\nshorten it, or check its name")
+                origin.untyped("the file is larger than 1 MiB\nshorten it, or check its name")
             );
         }
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let line_ends = (0..bytes.len()).filter(|at| bytes[*at] == b'\n').collect();
         let reader = Reader { origin, line_ends, dirs };
         let not_utf8 =
-            |at: usize| reader.origin_at(at).error("the file isn't UTF-8\nsave it as UTF-8");
+            |at: usize| reader.origin_at(at).untyped("the file isn't UTF-8\nsave it as UTF-8");
         let text = str::from_utf8(bytes).map_err(|error| not_utf8(error.valid_up_to()))?;
         if let Some(at) = text.find('\0') {
             return Err(not_utf8(at));
@@ -54,7 +54,7 @@ impl Layer {
             let origin =
                 error.span().map_or(reader.origin.clone(), |span| reader.origin_at(span.start));
             let cause = error.message().replace("unknown field", "unknown key").replace('\n', "; ");
-            origin.error(format!(
+            origin.untyped(format!(
                 "{}\ncorrect it; `jail policy schema` lists every key",
                 printable(cause)
             ))
@@ -130,7 +130,7 @@ impl Reader<'_> {
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Result<Rule<T>, Error> {
         let (origin, text) = self.open(text);
-        let value = parse(&text).map_err(|message| origin.error(message))?;
+        let value = parse(&text).map_err(|message| origin.untyped(message))?;
         Ok(Rule { value, origin })
     }
 
@@ -155,7 +155,7 @@ impl Reader<'_> {
         let (origin, value) = self.open(number);
         if value == T::default() {
             return Err(
-                origin.error("0 is not usable here\ngive a number from 1 up, or leave it out")
+                origin.untyped("0 is not usable here\ngive a number from 1 up, or leave it out")
             );
         }
         Ok(Rule { value, origin })
@@ -180,7 +180,7 @@ impl Reader<'_> {
         if let Some((origin, version)) = file.version.map(|version| self.open(version))
             && version != 1
         {
-            return Err(origin.error(format!(
+            return Err(origin.untyped(format!(
                 "this jail reads policy version 1, not {version}\nupgrade jail, or set `version = 1`"
             )));
         }
@@ -212,7 +212,7 @@ impl Reader<'_> {
     }
 
     fn filesystem(&self, table: file::Filesystem) -> Result<Filesystem, Error> {
-        let selector = |text: &str| Selector::parse(text, self.dirs);
+        let selector = |text: &str| Selector::parse(text, &self.dirs.home);
         Ok(Filesystem {
             read: self.all(table.read, |text| self.path(text))?,
             write: self.all(table.write, |text| self.path(text))?,
@@ -233,21 +233,21 @@ impl Reader<'_> {
             let (origin, rule) = self.open(rule);
             Ok(origin.rule(RequestRule {
                 host: self.one(rule.host, str::parse)?.value,
-                methods: self.values(rule.methods, RequestRule::parse_method)?,
-                paths: self.values(rule.paths, RequestRule::parse_path)?,
+                methods: self.values(rule.methods, values::parse_method)?,
+                paths: self.values(rule.paths, values::parse_request_path)?,
             }))
         };
         Ok(Network {
             allow: self.all(table.allow, HostRule::parse_grant)?,
             deny: self.all(table.deny, str::parse)?,
-            private: self.all(table.private, address::parse_range)?,
+            private: self.all(table.private, values::parse_range)?,
             host_ports: self.ports(table.host_ports)?,
             publish: self.ports(table.publish)?,
             unix_sockets: self.all(table.unix_sockets, |text| self.path(text))?,
             ca_files: self.all(table.ca_files, |text| self.path(text))?,
             upstream_proxy: table
                 .upstream_proxy
-                .map(|text| self.one(text, str::parse))
+                .map(|text| self.one(text, values::parse_proxy))
                 .transpose()?,
             rules: table.rule.into_iter().map(rule).collect::<Result<_, Error>>()?,
             credentials: credentials
@@ -264,7 +264,9 @@ impl Reader<'_> {
             (None, None) => SecretSource::Variable(env.clone()),
             (Some(path), None) => SecretSource::File(self.one(path, |text| self.path(text))?.value),
             (None, Some(command)) => SecretSource::Command(self.command(command)?),
-            _ => return Err(origin.error("a credential has one source\nkeep `file` or `command`")),
+            _ => {
+                return Err(origin.untyped("a credential has one source\nkeep `file` or `command`"));
+            }
         };
         // A profile can't know where the user keeps the secret, so it tries the variable first.
         let mut sources = vec![source];
@@ -272,7 +274,7 @@ impl Reader<'_> {
             sources.insert(0, SecretSource::Variable(env.clone()));
         }
         let hosts = self.values(Some(table.hosts), |text| match text.parse::<HostRule>()? {
-            rule if rule.pattern.is_open_to_anyone() => Err(format!(
+            rule if crate::is_open_to_anyone(&rule.pattern) => Err(format!(
                 "`{rule}` would hand the secret to a host that anyone can own\nname its hosts"
             )),
             rule => Ok(rule),
@@ -303,7 +305,7 @@ impl Reader<'_> {
             file::Command::Words(words) => words,
         };
         if words.is_empty() || words.iter().any(|word| word.contains('\0')) {
-            return Err(origin.error(
+            return Err(origin.untyped(
                 "the command is empty or needs a shell\ngive its words as a list, like [\"sh\", \"-c\", \"…\"]",
             ));
         }
@@ -326,9 +328,8 @@ impl Reader<'_> {
     fn ceiling(&self, table: At<file::Ceiling>) -> Result<Rule<Ceiling>, Error> {
         let (origin, table) = self.open(table);
         if origin.tier != Tier::Managed {
-            return Err(
-                origin.error("[ceiling] is the administrator's\nmove it to /etc/jail/policy.toml")
-            );
+            return Err(origin
+                .untyped("[ceiling] is the administrator's\nmove it to /etc/jail/policy.toml"));
         }
         let host_ports = table.host_ports.map(|ports| self.ports(ports)).transpose()?;
         Ok(origin.rule(Ceiling {
@@ -337,18 +338,17 @@ impl Reader<'_> {
             write: self.values(table.write, |text| self.path(text))?,
             env: self.values(table.env, variable_pattern)?,
             risks: self.values(table.risks, str::parse)?,
-            modes: self.values(table.modes, str::parse)?,
+            modes: self.values(table.modes, values::parse_mode)?,
             host_ports: host_ports.map(|ports| ports.into_iter().map(|rule| rule.value).collect()),
-            private: self.values(table.private, address::parse_range)?,
+            private: self.values(table.private, values::parse_range)?,
         }))
     }
 
     fn builtin(&self, table: At<Builtin>, policy: &mut Policy) -> Result<(), Error> {
         let (origin, builtin) = self.open(table);
         if !origin.tier.is_builtin() {
-            return Err(
-                origin.error("unknown key `builtin`\nremove it: only jail's own profiles have it")
-            );
+            return Err(origin
+                .untyped("unknown key `builtin`\nremove it: only jail's own profiles have it"));
         }
         let login = builtin.agent.as_ref().and_then(|agent| agent.login.as_ref());
         for credential in &mut policy.network.credentials {

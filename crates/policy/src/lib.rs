@@ -4,36 +4,31 @@
 //! that the enforcers, the log and the explanations all read.
 #![forbid(unsafe_code)]
 
-pub mod address;
 pub mod agent;
 pub mod builtin;
 mod ceiling;
 mod file;
-pub mod git;
-mod groups;
-pub mod guard;
-mod host;
 mod layer;
 mod limits;
 mod lint;
-mod network;
-mod origin;
-mod pattern;
 mod policy;
-pub mod raw_path;
-mod request;
 mod risk;
-pub mod text;
+mod values;
 
 pub use ceiling::Ceiling;
 pub use file::schema;
-pub use host::{Endpoint, Host, HostPattern, HostRule};
 pub use layer::{Dirs, Layer, MAX_POLICY_BYTES, variable_name};
 pub use limits::Limits;
 pub use lint::lint;
-pub use network::{Credential, Network, Proxy, Refusal, SecretSource};
-pub use origin::{Error, Origin, Rule, Tier};
-pub use pattern::{Name, Pattern, Reach, names};
-pub use policy::{Environment, Filesystem, Mode, Policy};
-pub use request::{RequestPath, RequestRule};
-pub use risk::{Risk, holds_secret};
+pub use policy::{Environment, Filesystem, Policy};
+pub use risk::{Risk, is_open_to_anyone};
+pub use values::parse_proxy;
+
+// TRANSITIONAL: each module should import these from `jail_spec` itself.
+pub use jail_spec::RuleError as Error;
+use jail_spec::network::{
+    Credential, Endpoint, HostPattern, HostRule, Network, Proxy, RequestRule, SecretSource,
+};
+use jail_spec::secrets::holds_secret;
+use jail_spec::write_rules::{Pattern, names};
+use jail_spec::{Mode, Origin, Rule, Tier, text};

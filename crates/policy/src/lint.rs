@@ -7,7 +7,7 @@ pub fn lint(policy: &Policy) -> Vec<Error> {
     let (network, files) = (&policy.network, &policy.filesystem);
     let mut findings = Vec::new();
     let mut find = |origin: &crate::Origin, message: String| {
-        findings.extend((!origin.tier.is_builtin()).then(|| origin.error(message)));
+        findings.extend((!origin.tier.is_builtin()).then(|| origin.untyped(message)));
     };
     let upload_hosts: Vec<HostRule> =
         policy.builtin(|b| &b.upload_hosts).filter_map(|host| host.parse().ok()).collect();
@@ -34,7 +34,7 @@ pub fn lint(policy: &Policy) -> Vec<Error> {
             );
         }
         let is_limited = network.rules.iter().any(|rule| rule.value.host.covers(host));
-        if host.pattern.is_open_to_anyone() {
+        if crate::is_open_to_anyone(&host.pattern) {
             find(
                 origin,
                 format!(
@@ -88,7 +88,7 @@ pub fn lint(policy: &Policy) -> Vec<Error> {
         [(&files.unprotect, &files.protect, "protect"), (&files.reveal, &files.hide, "hide")]
     {
         for grant in grants {
-            let same = |other: &&Rule<crate::guard::Selector>| {
+            let same = |other: &&Rule<jail_spec::write_rules::Selector>| {
                 let path = grant.value.pattern.as_str();
                 other.value.base == grant.value.base
                     && other.value.pattern.matches(&crate::names(path.as_ref()))

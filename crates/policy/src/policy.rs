@@ -1,13 +1,10 @@
 //! The resolved policy.
 
 use crate::builtin::{self, Builtin};
-use crate::guard::Selector;
 use crate::text::printable;
 use crate::*;
-use serde::{Deserialize, Serialize};
-use std::fmt;
+use jail_spec::write_rules::{Selector, WriteRules};
 use std::path::PathBuf;
-use std::str::FromStr;
 
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
@@ -134,13 +131,27 @@ impl Policy {
         self.builtins.iter().flat_map(move |rule| list(&rule.value))
     }
 
+    /// The write rules alone, with no place that they apply to yet.
+    pub fn write_rules(&self) -> WriteRules {
+        WriteRules {
+            at_anchors: self.builtin(|b| &b.protect).collect(),
+            in_home: self.builtin(|b| &b.protect_home).collect(),
+            watched: self.builtin(|b| &b.watch).collect(),
+            protect: self.filesystem.protect.clone(),
+            unprotect: self.filesystem.unprotect.clone(),
+            inert_git_keys: self.builtin(|b| &b.git.inert_keys).cloned().collect(),
+            dependency_folders: self.builtin(|b| &b.dependency_folders).cloned().collect(),
+            ..WriteRules::default()
+        }
+    }
+
     /// Refuses a grant whose risk nobody has accepted. `grant` says what was asked for.
     pub fn require_accepted(&self, risk: Risk, grant: &str, origin: &Origin) -> Result<(), Error> {
         if self.accept_risks.iter().any(|accepted| accepted.value == risk) {
             return Ok(());
         }
         let consequence = risk.consequence();
-        Err(origin.error(format!(
+        Err(origin.untyped(format!(
             "{grant} is the risk `{risk}`: {consequence}\nnarrow the grant, or add --accept-risk {risk}"
         )))
     }
@@ -191,47 +202,5 @@ impl Policy {
             list("ceiling", &self.ceilings, ToString::to_string),
         ]
         .concat()
-    }
-}
-
-/// The mechanisms that a run uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    Namespaces,
-    Landlock,
-    Mounts,
-}
-
-impl Mode {
-    pub fn has_namespaces(self) -> bool {
-        self != Mode::Landlock
-    }
-
-    pub fn has_gate(self) -> bool {
-        self != Mode::Mounts
-    }
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Mode::Namespaces => "namespaces",
-            Mode::Landlock => "landlock",
-            Mode::Mounts => "mounts",
-        })
-    }
-}
-
-impl FromStr for Mode {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        [Mode::Namespaces, Mode::Landlock, Mode::Mounts]
-            .into_iter()
-            .find(|mode| mode.to_string() == text)
-            .ok_or_else(|| {
-                format!("`{}` is not a mode\nuse namespaces, landlock or mounts", printable(text))
-            })
     }
 }

@@ -1,6 +1,7 @@
 //! The named ways in which a grant opens one half of the jail.
 
 use crate::text::printable;
+use jail_spec::network::HostPattern;
 use std::fmt;
 use std::str::FromStr;
 
@@ -53,54 +54,20 @@ impl FromStr for Risk {
     }
 }
 
-const SECRET_WORDS: [&str; 12] = [
-    "TOKEN",
-    "SECRET",
-    "PASSWORD",
-    "PASSWD",
-    "PASSPHRASE",
-    "PASS",
-    "KEY",
-    "APIKEY",
-    "CREDENTIAL",
-    "CREDENTIALS",
-    "PAT",
-    "AUTH",
-];
-const SECRET_PREFIXES: [&str; 16] = [
-    "ghp_",
-    "gho_",
-    "ghu_",
-    "ghs_",
-    "github_pat_",
-    "glpat-",
-    "sk-",
-    "sk_live_",
-    "xoxb-",
-    "xoxp-",
-    "AKIA",
-    "ASIA",
-    "AIza",
-    "hf_",
-    "pypi-",
-    "eyJ",
-];
-
-/// Whether a variable appears to hold a secret, by its name or by the shape of its value.
-pub fn holds_secret(name: &str, value: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    let named = name.split('_').any(|word| SECRET_WORDS.contains(&word))
-        || ["PASSWORD", "TOKEN", "SECRET", "_PWD"].iter().any(|end| name.ends_with(end));
-    // These name a place or flip a switch.
-    let inert = ["_SOCK", "_FILE", "_PATH", "_DIR", "_URL"].iter().any(|end| name.ends_with(end))
-        || matches!(value, "" | "0" | "1" | "true" | "false");
-    let url_with_password = value.split("://").skip(1).any(|rest| {
-        let authority = rest.split('/').next().unwrap_or_default();
-        authority.rsplit_once('@').is_some_and(|(login, _)| login.contains(':'))
-    });
-    let shaped =
-        value.len() >= 20 && SECRET_PREFIXES.iter().any(|prefix| value.starts_with(prefix));
-    named && !inert || url_with_password || shaped || value.contains("PRIVATE KEY-----")
+/// Whether anybody can register a name that matches.
+pub fn is_open_to_anyone(pattern: &HostPattern) -> bool {
+    match pattern {
+        HostPattern::Any => true,
+        HostPattern::Exact(_) => false,
+        HostPattern::Below(parent) => {
+            // Shared suffixes such as s3.amazonaws.com lie below a name that isn't one itself.
+            ["x", "x.s3", "x.blob.core", "x.blob", "x.raw"].iter().any(|labels| {
+                let probe = format!("{labels}.{parent}");
+                psl::suffix(probe.as_bytes())
+                    .is_some_and(|s| s.is_known() && s.as_bytes().len() >= parent.as_str().len())
+            })
+        }
+    }
 }
 
 #[cfg(test)]
@@ -108,15 +75,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn recognises_secrets_by_name_or_shape() {
-        assert!(holds_secret("AWS_SECRET_ACCESS_KEY", "abc"));
-        assert!(holds_secret("PGPASSWORD", "abc"));
-        assert!(holds_secret("DATABASE_URL", "postgres://me:pw@db.test/x"));
-        assert!(holds_secret("INNOCENT", "ghp_0123456789012345678901234"));
-        assert!(!holds_secret("DATABASE_URL", "postgres://me@db.test:5432/x"));
-        assert!(!holds_secret("SSH_AUTH_SOCK", "/tmp/agent"));
-        assert!(!holds_secret("MAX_THINKING_TOKENS", "4000"));
-        assert!(!holds_secret("GIT_AUTHOR_NAME", "A"));
-        assert!(!holds_secret("PWD", "/"));
+    fn knows_which_wildcards_anyone_can_join() {
+        let open = |text: &str| is_open_to_anyone(&text.parse().unwrap());
+        for text in ["*", "*.com", "*.co.uk", "*.github.io", "*.amazonaws.com", "*.windows.net"] {
+            assert!(open(text), "{text}");
+        }
+        for text in ["*.example.com", "*.corp.example", "*.me.github.io", "github.io"] {
+            assert!(!open(text), "{text}");
+        }
     }
 }

@@ -1,7 +1,9 @@
 //! Laws that hold for any set of layers.
 
-use jail_policy::guard::{Area, Guard, Root, Verdict};
-use jail_policy::{Dirs, Endpoint, Layer, Origin, Policy, RequestPath, Tier};
+use jail_policy::{Dirs, Layer, Policy};
+use jail_spec::network::Endpoint;
+use jail_spec::write_rules::{Area, Root, Verdict, WriteRules};
+use jail_spec::{Origin, Tier};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -71,8 +73,19 @@ fn access(policy: &Policy) -> BTreeSet<String> {
     for target in TARGETS.map(|text| Endpoint::parse(text, 443).unwrap()) {
         for method in ["GET", "POST"].into_iter().filter(|_| policy.network.decide(&target).is_ok())
         {
-            let passes =
-                policy.network.allows_request(&target, method, &RequestPath::parse("/").unwrap());
+            let passes = policy
+                .network
+                .decide_request(
+                    &target,
+                    |rule| {
+                        rule.value
+                            .methods
+                            .as_ref()
+                            .is_none_or(|all| all.iter().any(|m| m == method))
+                    },
+                    false,
+                )
+                .is_ok();
             access.extend(passes.then(|| format!("{method} {target}")));
         }
     }
@@ -80,8 +93,11 @@ fn access(policy: &Policy) -> BTreeSet<String> {
     let writable: Vec<_> =
         files.write.iter().map(|rule| rule.value.clone()).chain(["/p".into()]).collect();
     let roots = writable.iter().map(|path| Root { path: path.clone(), area: Area::Work }).collect();
-    let guard =
-        Guard { roots, anchors: vec!["/p".into(), "/data/inner".into()], ..Guard::of(policy) };
+    let guard = WriteRules {
+        roots,
+        anchors: vec!["/p".into(), "/data/inner".into()],
+        ..policy.write_rules()
+    };
     for file in FILES.map(Path::new) {
         let root = guard.root_of(file);
         let is_readable =

@@ -21,7 +21,7 @@ pub enum Action {
     Allow,
     Fail(i32),
     /// Return 0 and do nothing.
-    Pretend,
+    FakeSuccess,
     Gate,
 }
 
@@ -30,7 +30,7 @@ impl Action {
         let value = match self {
             Action::Allow => libc::SECCOMP_RET_ALLOW,
             Action::Fail(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
-            Action::Pretend => libc::SECCOMP_RET_ERRNO,
+            Action::FakeSuccess => libc::SECCOMP_RET_ERRNO,
             Action::Gate => libc::SECCOMP_RET_USER_NOTIF,
         };
         instruction(RETURN, value)

@@ -1,10 +1,16 @@
 //! Every `unsafe` block in `jail`, behind functions that are safe to call.
 
+pub mod channel;
+pub mod files;
 pub mod filter;
+pub mod frames;
 pub mod kernel;
 pub mod mark;
 pub mod net;
+pub mod privileges;
 pub mod process;
+pub mod procfs;
+pub mod search_path;
 pub mod seccomp;
 pub mod signal;
 

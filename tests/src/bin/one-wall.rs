@@ -6,8 +6,9 @@
 #![forbid(unsafe_code)]
 
 use jail_launcher::{Init, Order, Report, Start, probe};
-use jail_plan::{Extras, Outline, Request, Rights, Site, Source, Survey, View};
-use jail_policy::Mode;
+use jail_resolve::{Extras, Outline, Request, Site, Survey};
+use jail_spec::Mode;
+use jail_spec::{MountSpec, Rights, Source};
 use jail_sys::signal::Inherited;
 use nix::sys::signal::SigSet;
 
@@ -16,7 +17,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (init, _egress) = Init::spawn(true, Inherited::take(&SigSet::empty())?)?;
     init.wait_until_usable()?;
     let site = Site::find()?;
-    let survey = Survey::new(site.clone(), jail_plan::load(&site, Request::default())?)?;
+    let survey = Survey::new(site.clone(), jail_resolve::load(&site, Request::default())?)?;
     let extras = Extras {
         arguments: arguments[2..].to_vec(),
         landlock_abi: probe::landlock_abi()?,
@@ -28,7 +29,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     if arguments[0] == "landlock" {
         // The whole real home is mounted, and everything is mounted writable.
         let home = plan.views.iter_mut().find(|view| view.path == site.home).ok_or("no home")?;
-        *home = View::new(&site.home, Source::Host, Rights::Inherited);
+        *home = MountSpec::new(&site.home, Source::Host, Rights::Inherited);
         plan.views
             .iter_mut()
             .filter(|view| view.source == Source::Host)

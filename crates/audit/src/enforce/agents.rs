@@ -1,7 +1,7 @@
 //! What each agent needs in order to refuse work outside a jail.
 
 use super::SHIMS;
-use jail_policy::text::shell_word;
+use jail_spec::text::shell_word;
 use serde_json::{Value, json};
 use std::path::Path;
 

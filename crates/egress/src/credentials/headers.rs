@@ -85,7 +85,10 @@ impl Form {
             return plain.then(|| Form::After(before.to_owned()));
         }
         let (user, password) = basic(text)?;
-        if password == placeholder && user.len() <= 128 && !jail_policy::holds_secret("", &user) {
+        if password == placeholder
+            && user.len() <= 128
+            && !jail_spec::secrets::holds_secret("", &user)
+        {
             return Some(Form::Password(user));
         }
         (user == placeholder && FILLER_PASSWORDS.contains(&&*password))

@@ -18,9 +18,10 @@ use http_body_util::BodyExt;
 use hyper::body::{Body as _, Frame};
 use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue, TRAILER};
 use hyper::{Request, Version};
-use jail_policy::{Credential, Endpoint, Origin, Rule};
-use jail_registries::Source;
-use jail_wire::{Event, Kind};
+use jail_spec::network::{Credential, Endpoint};
+use jail_spec::{Event, Kind};
+use jail_spec::{Origin, Rule};
+use jail_tools::registries::Source;
 use secrecy::{ExposeSecret, SecretString};
 use std::sync::Arc;
 
@@ -60,7 +61,11 @@ impl Declared {
 }
 
 impl Credentials {
-    pub fn read(settings: &Settings, ready: &mut Ready) -> Result<Self, String> {
+    pub fn read(
+        settings: &Settings,
+        registries: &[jail_tools::registries::Source],
+        ready: &mut Ready,
+    ) -> Result<Self, String> {
         let rules = &settings.network.credentials;
         let mut declared = Vec::new();
         for rule in rules.iter().rev() {
@@ -77,7 +82,7 @@ impl Credentials {
             }
             declared.push(Declared { rule: rule.clone(), placeholder, secret });
         }
-        let secure = settings.registries.iter().filter(|source| source.url.secure);
+        let secure = registries.iter().filter(|source| source.url.secure);
         let logins = secure.filter_map(|source| {
             Some(Login { authorization: source.authorization()?.into(), source: source.clone() })
         });

@@ -1,8 +1,10 @@
 //! Reads a secret from where the policy says, and makes its placeholder.
 
-use jail_policy::text::hex;
-use jail_policy::{Credential, Rule, SecretSource};
-use jail_registries::program::{self, Running};
+use jail_spec::Rule;
+use jail_spec::network::{Credential, SecretSource};
+use jail_spec::text::hex;
+use jail_tools::registries::program;
+use jail_tools::registries::program::Running;
 use ring::digest::{SHA256, digest};
 use secrecy::{ExposeSecret, SecretString};
 use std::io::Read;

@@ -10,8 +10,8 @@ use crate::state::Egress;
 use crate::{Ready, Settings};
 use hyper::Request;
 use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
-use jail_policy::builtin::GitHubAccess;
-use jail_policy::{Endpoint, RequestPath};
+use jail_spec::GitHubAccess;
+use jail_spec::network::{Endpoint, RequestPath};
 use lookup::Lookup;
 use paths::Verdict;
 use serde_json::Value;
@@ -113,9 +113,14 @@ fn api() -> Option<Route> {
 impl GitHub {
     pub fn new(settings: &Settings, credentials: &Credentials, ready: &mut Ready) -> Option<Self> {
         let may_push = settings.github? == GitHubAccess::Push;
-        let url =
-            settings.remote.as_ref().inspect_err(|doubt| ready.notices.push((*doubt).clone()));
-        let repository = url.ok().and_then(|url| Repository::from_remote(url.as_deref()?));
+        let is_added = settings.push_remote == jail_spec::PushRemote::AddedByARun;
+        if is_added {
+            ready.notices.push(jail_spec::Notice::new("the project's remote was added while a jail ran, so it gets no GitHub token").with_remedy("if `git remote -v` shows the right one, run outside: git config --add jail.remote URL"));
+        }
+        let repository = match &settings.push_remote {
+            jail_spec::PushRemote::Url(url) => Repository::from_remote(url),
+            _ => None,
+        };
         let has_token = api().is_some_and(|api| credentials.has_secret_for(&api.target));
         let lack = match repository {
             None => Some("the project has no remote on github.com\nadd one, outside the jail"),
@@ -125,7 +130,7 @@ impl GitHub {
             Some(_) => None,
         };
         let notice = lack.map(|lack| format!("profile github-push can't push: {lack}"));
-        ready.notices.extend(notice.filter(|_| may_push && url.is_ok()));
+        ready.notices.extend(notice.filter(|_| may_push && !is_added).map(jail_spec::Notice::new));
         Some(GitHub { project: Project { repository, may_push }, lookup: Lookup::default() })
     }
 

@@ -109,7 +109,7 @@ fn is_collaboration(method: &str, path: &[&str]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use jail_policy::RequestPath;
+    use jail_spec::network::RequestPath;
 
     fn verdict(may_push: bool, request: &str) -> Verdict {
         let (method, url) = request.split_once(' ').unwrap();

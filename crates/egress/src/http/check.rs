@@ -9,7 +9,8 @@ use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use hyper::header::{CONTENT_LENGTH, HOST, UPGRADE};
 use hyper::{Method, Request};
-use jail_policy::{Endpoint, HostPattern, RequestPath, RequestRule, Rule, Tier};
+use jail_spec::network::{Endpoint, HostPattern, RequestPath, RequestRule};
+use jail_spec::{Rule, Tier};
 
 /// The request as the log names it. A query may hold a secret, so it is left out.
 pub fn label(request: &Request<Body>, target: &Endpoint) -> String {

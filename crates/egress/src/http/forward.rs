@@ -10,7 +10,7 @@ use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::upgrade::OnUpgrade;
 use hyper::{Request, Response, StatusCode, Version};
 use hyper_util::rt::TokioIo;
-use jail_wire::Event;
+use jail_spec::Event;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 

@@ -13,7 +13,7 @@ use hyper::header::{
 };
 use hyper::{Request, Response, StatusCode, Uri, Version};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use jail_policy::{Endpoint, Proxy};
+use jail_spec::network::{Endpoint, Proxy};
 use rustls::pki_types::ServerName;
 use std::io;
 use std::sync::Mutex;

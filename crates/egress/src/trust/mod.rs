@@ -6,8 +6,8 @@ mod java;
 use crate::{Ready, Settings};
 use authority::Authority;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use jail_policy::text::printable;
-use jail_registries::program::is_in_reach_of_jail;
+use jail_spec::text::printable;
+use jail_tools::registries::program::is_in_reach_of_jail;
 use rustix::fs::{Mode, OFlags};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
@@ -55,13 +55,10 @@ pub struct Trust {
     clients: OnceLock<[Arc<ClientConfig>; 2]>,
 }
 
+pub type WriteFiles = Box<dyn FnOnce(&Trust, &OwnedFd) -> Result<(), String>>;
+
 impl Trust {
-    /// `folder` gives the place for the files, and is called as late as can be.
-    pub fn new<'a>(
-        settings: &Settings,
-        ready: &mut Ready,
-        folder: impl FnOnce() -> Option<&'a OwnedFd>,
-    ) -> Result<Self, String> {
+    pub fn new(settings: &Settings, ready: &mut Ready) -> Result<(Self, WriteFiles), String> {
         let authority = Authority::new().map_err(|e| format!("can't make the run's CA: {e}"))?;
         let system = SYSTEM_BUNDLES.iter().map(Path::new).find(|path| path.is_file());
         let named = |name: &str| std::env::var_os(name).map(PathBuf::from);
@@ -75,9 +72,10 @@ impl Trust {
         let is_planted = named("SSL_CERT_FILE").is_some_and(|path| is_in_reach_of_jail(&path));
         let mut added = if is_planted { Vec::new() } else { from_variable("SSL_CERT_FILE") };
         ready.notices.extend(is_planted.then(|| {
-            "SSL_CERT_FILE names a file that the jail can write, so it is left out\n\
-             to trust it anyway, list it under network.ca_files"
-                .into()
+            jail_spec::Notice::new(
+                "SSL_CERT_FILE names a file that the jail can write, so it is left out",
+            )
+            .with_remedy("to trust it anyway, list it under network.ca_files")
         }));
         for rule in &settings.network.ca_files {
             added.extend(certificates_in(&rule.value).map_err(|error| {
@@ -104,7 +102,8 @@ impl Trust {
         };
         let extra = [&own[..], &trust.added, &from_variable("NODE_EXTRA_CA_CERTS")].concat();
         let first = [&own[..], &trust.added].concat();
-        let write = |folder: &OwnedFd| -> io::Result<()> {
+        let state_dir = settings.state_dir.clone();
+        let write = move |trust: &Trust, folder: &OwnedFd| -> io::Result<()> {
             create(folder, EXTRA)?.write_all(&extra)?;
             let mut bundle = create(folder, BUNDLE)?;
             bundle.write_all(&first)?;
@@ -114,18 +113,19 @@ impl Trust {
                     &mut create(folder, JAVA_STORE)?,
                     &first,
                     trust.system.as_ref(),
-                    &settings.state_dir,
+                    &state_dir,
                 )?;
             }
             Ok(())
         };
-        // If no folder comes, or it is gone again, init has failed and says why itself.
-        match folder().map(write) {
-            Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
-                Err(format!("can't write the run's certificates: {error}\nfree some space"))
-            }
-            _ => Ok(trust),
-        }
+        Ok((
+            trust,
+            Box::new(move |trust, folder| {
+                write(trust, folder).map_err(|error| {
+                    format!("can't write the run's certificates: {error}\nfree some space")
+                })
+            }),
+        ))
     }
 
     /// For facing a client inside as `name`.

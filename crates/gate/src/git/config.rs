@@ -4,11 +4,11 @@ use super::{folder_of, is_named, is_worktree_slot};
 use crate::resolve::{Entry, Object, Place, Standing};
 use crate::rules::{Change, objection};
 use crate::{FileId, Gate, Outcome, Stop, id_of};
-use jail_policy::Name;
-use jail_policy::git::{Config, MAX_CONFIG_BYTES, Remotes, Vetter};
-use jail_policy::guard::Area;
-use jail_policy::text::printable;
-use jail_wire::{Event, Kind};
+use jail_spec::git_config::{Config, MAX_CONFIG_BYTES, Remotes, Vetter};
+use jail_spec::text::printable;
+use jail_spec::write_rules::Area;
+use jail_spec::write_rules::Name;
+use jail_spec::{Event, Kind};
 use rustix::fs::{
     AtFlags, FileType, Mode, OFlags, Stat, fchmod, fstat, openat, renameat, unlinkat,
 };
@@ -141,7 +141,7 @@ impl Gate {
         let text =
             vetter.vet(&old, text).map_err(|reason| self.refuse(place, objection(&reason)))?;
         let new = Config::parse(&text).unwrap_or_default();
-        let is_added = |entry: &&jail_policy::git::Entry| {
+        let is_added = |entry: &&jail_spec::git_config::Entry| {
             entry.is("remote.*.url") && !old.entries.contains(entry)
         };
         if let Some(entry) =

@@ -11,8 +11,8 @@ pub use config::Repositories;
 use crate::resolve::{Entry, Place};
 use crate::rules::{Change, objection, search};
 use crate::{Gate, Outcome};
-use jail_policy::guard::{Area, Guard};
-use jail_policy::{Name, names};
+use jail_spec::write_rules::{Area, WriteRules};
+use jail_spec::write_rules::{Name, names};
 use rustix::fs::{AtFlags, CWD, FileType, statat};
 use rustix::io::Errno;
 use std::ffi::OsStr;
@@ -74,7 +74,7 @@ fn is_git_dir(dir: &Path) -> bool {
 
 /// The innermost git folder above `path`. A work tree that was there at launch may lie in a bare
 /// repository, and is none of git's own business.
-fn git_dir_above<'a>(guard: &Guard, path: &'a Path) -> Option<&'a Path> {
+fn git_dir_above<'a>(guard: &WriteRules, path: &'a Path) -> Option<&'a Path> {
     let is_work_tree =
         |dir: &Path| guard.anchors.iter().any(|a| a == dir) && surely_has(dir, &[".git"]);
     let found = path.ancestors().skip(1).find(|dir| is_git_dir(dir) || is_work_tree(dir));
@@ -258,7 +258,7 @@ impl Gate {
                 _ => guarded.map(|(_, reason)| *reason),
             };
             let explain = |reason: &str| {
-                let inner = jail_policy::text::printable(relative);
+                let inner = jail_spec::text::printable(relative);
                 objection(&format!("it would make a git folder that holds {inner}, and {reason}"))
             };
             reason.map_or(Ok(true), |reason| Err(self.refuse(blamed, explain(reason))))
@@ -282,14 +282,14 @@ impl Gate {
 }
 
 /// Git writes its own files by name, so a link among them would aim those writes anywhere.
-fn link(guard: &Guard, target: &Path, change: Change) -> Option<&'static str> {
+fn link(guard: &WriteRules, target: &Path, change: Change) -> Option<&'static str> {
     let is_link =
         matches!(change, Change::Create(FileType::Symlink) | Change::Arrive(FileType::Symlink));
     (is_link && (is_named(target, ".git") || git_dir_above(guard, target).is_some()))
         .then_some(LINK)
 }
 
-fn guarded_folder(guard: &Guard, target: &Path, change: Change) -> Option<&'static str> {
+fn guarded_folder(guard: &WriteRules, target: &Path, change: Change) -> Option<&'static str> {
     target.ancestors().enumerate().find_map(|(depth, path)| {
         let (name, reason) = GUARDED_FOLDERS.iter().find(|(name, _)| is_named(path, name))?;
         let repository = path.parent().filter(|dir| is_repository(dir))?;
@@ -307,7 +307,7 @@ fn guarded_folder(guard: &Guard, target: &Path, change: Change) -> Option<&'stat
 }
 
 /// A relative `core.hooksPath` holds in every work tree of the repository, new ones too.
-fn work_tree_program(guard: &Guard, target: &Path, change: Change) -> Option<&'static str> {
+fn work_tree_program(guard: &WriteRules, target: &Path, change: Change) -> Option<&'static str> {
     use {Change::*, FileType::*};
     let path = names(target);
     let reaches = |program: &Path, start: usize| {
@@ -326,12 +326,17 @@ fn work_tree_program(guard: &Guard, target: &Path, change: Change) -> Option<&'s
     is_reached.then_some(HOOK)
 }
 
-fn is_pinned(guard: &Guard, dir: &Path) -> bool {
+fn is_pinned(guard: &WriteRules, dir: &Path) -> bool {
     guard.git_dirs.iter().any(|pinned| pinned == dir)
 }
 
 /// The objections that need nothing but the names, and the git folders that lie among them.
-fn by_structure(guard: &Guard, area: Area, target: &Path, change: Change) -> Option<&'static str> {
+fn by_structure(
+    guard: &WriteRules,
+    area: Area,
+    target: &Path,
+    change: Change,
+) -> Option<&'static str> {
     let in_work_tree = || work_tree_program(guard, target, change).filter(|_| area == Area::Work);
     guarded_folder(guard, target, change)
         .or_else(in_work_tree)
@@ -352,8 +357,8 @@ fn by_name(target: &Path) -> Option<&'static str> {
 
 /// Why the gate would refuse, for git's sake, to open `path` for writing.
 pub fn git_objection(
-    guard: &Guard,
-    root: &jail_policy::guard::Root,
+    guard: &WriteRules,
+    root: &jail_spec::write_rules::Root,
     path: &Path,
 ) -> Option<&'static str> {
     let reason = by_structure(guard, root.area, path, Change::Write).or_else(|| by_name(path));

@@ -4,11 +4,11 @@ use crate::Result;
 use crate::arguments::Options;
 use crate::control::{self, Grant};
 use crate::output::{failed, print, say};
-use jail_journal::runs::Run;
-use jail_plan::trace::trace;
-use jail_plan::{Site, files};
-use jail_policy::HostRule;
-use jail_policy::text::{is_invisible, printable};
+use jail_resolve::trace::trace;
+use jail_resolve::{Site, files};
+use jail_spec::network::HostRule;
+use jail_spec::text::{is_invisible, printable};
+use jail_state::runs::Run;
 use std::path::Path;
 
 pub fn run(host: Option<&str>, write: Option<&Path>, save: bool) -> Result {

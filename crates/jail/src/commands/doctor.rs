@@ -80,7 +80,7 @@ pub fn run(json: bool) -> Result {
         result.map(|()| "works".into()).map_err(|error| error.0)
     };
     let cgroup = limits::delegated_cgroup()
-        .map(jail_policy::text::printable)
+        .map(jail_spec::text::printable)
         .ok_or("no cgroup v2 is delegated".into());
     let none = "none is needed";
     let checks = [

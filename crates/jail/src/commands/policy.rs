@@ -3,8 +3,9 @@
 use crate::Result;
 use crate::arguments::{Options, PolicyCommand};
 use crate::output::{print, say};
-use jail_plan::{Request, Site};
-use jail_policy::{Origin, Policy};
+use jail_policy::Policy;
+use jail_resolve::{Request, Site};
+use jail_spec::Origin;
 use serde_json::json;
 use std::ffi::OsString;
 use std::path::Path;
@@ -28,8 +29,9 @@ fn builtin_entries(policy: &Policy) -> Vec<(&'static str, String, &Origin)> {
         let mut add = |key: &'static str, values: Vec<String>| {
             entries.extend((!values.is_empty()).then(|| (key, values.join(" "), &rule.origin)));
         };
-        let texts =
-            |patterns: &[jail_policy::Pattern]| patterns.iter().map(ToString::to_string).collect();
+        let texts = |patterns: &[jail_spec::write_rules::Pattern]| {
+            patterns.iter().map(ToString::to_string).collect()
+        };
         add(
             "profile",
             Vec::from_iter(Some(builtin.description.clone()).filter(|text| !text.is_empty())),
@@ -47,7 +49,7 @@ fn show(json: bool, options: &Options, command: &[OsString]) -> Result {
     let (survey, _) = crate::run::prepare(options, command)?;
     survey.notices.iter().for_each(say);
     let entries = [survey.policy.entries(), builtin_entries(&survey.policy)].concat();
-    let project = jail_policy::text::printable(&survey.site.project);
+    let project = jail_spec::text::printable(&survey.site.project);
     if json {
         let rule = |(key, value, origin): &(&str, String, &Origin)| json!({ "key": key, "value": value, "origin": origin.to_string(), "layer": origin.tier });
         let rules: Vec<_> = entries.iter().map(rule).collect();
@@ -66,11 +68,11 @@ fn show(json: bool, options: &Options, command: &[OsString]) -> Result {
 fn check(file: Option<&Path>) -> Result {
     let site = Site::find_anywhere()?;
     let loaded = match file {
-        Some(path) => jail_plan::load_alone(&site, path)?,
-        None => jail_plan::load(&site, Request { as_if_trusted: true, ..Request::default() })?,
+        Some(path) => jail_resolve::load_alone(&site, path)?,
+        None => jail_resolve::load(&site, Request { as_if_trusted: true, ..Request::default() })?,
     };
     let mut findings = jail_policy::lint(&loaded.policy);
-    findings.extend(jail_plan::lint(&site, loaded.policy));
+    findings.extend(jail_resolve::lint(&site, loaded.policy));
     for finding in &findings {
         print(finding.to_string().replace('\n', "\n    "));
     }

@@ -2,12 +2,11 @@
 
 use crate::Result;
 use crate::output::{confirm, failed, print, say};
-use jail_journal::runs::Run;
-use jail_journal::undo::{Change, Changes, Current, State, restore};
-use jail_plan::Site;
 use jail_policy::Policy;
-use jail_policy::guard::Guard;
-use jail_policy::text::printable;
+use jail_resolve::Site;
+use jail_spec::text::printable;
+use jail_state::runs::Run;
+use jail_state::undo::{Change, Changes, Current, State, restore};
 use std::path::{Path, PathBuf};
 
 const NOT_COVERED: &str = "not covered: dependency and build folders, git's object store, the private home, owners and times";
@@ -47,7 +46,7 @@ pub fn diff(stat: bool, back: usize) -> Result {
     super::require_outside("diff")?;
     let site = Site::find()?;
     let (run, changes) = load(&site, back)?;
-    let guard = Guard::of(&Policy::merge(Vec::new(), &site.dirs())?);
+    let guard = Policy::merge(Vec::new(), &site.dirs())?.write_rules();
     let watched = |change: &Change| {
         guard.watch_reason(change.path.strip_prefix(&site.project).unwrap_or(&change.path))
     };

@@ -2,10 +2,10 @@
 
 use crate::Result;
 use crate::output::{failed, print, say};
-use jail_journal::read_lines;
-use jail_journal::runs::{Run, remove_tree};
-use jail_plan::Site;
-use jail_policy::text::printable;
+use jail_resolve::Site;
+use jail_spec::text::printable;
+use jail_state::read_lines;
+use jail_state::runs::{Run, remove_tree};
 use std::io::Read;
 use std::path::PathBuf;
 
@@ -87,14 +87,14 @@ pub fn log(json: bool, follow: bool, back: usize) -> Result {
 
 pub fn forget_logins() -> Result {
     super::require_outside("clean")?;
-    print(format!("forgot {} login(s)", jail_plan::forget_logins(&Site::find_anywhere()?)?));
+    print(format!("forgot {} login(s)", jail_resolve::forget_logins(&Site::find_anywhere()?)?));
     Ok(0)
 }
 
 /// Trust records stay, and so does the list of files that were masked: both only protect.
 pub fn clean(runs_only: bool) -> Result {
     super::require_outside("clean")?;
-    jail_plan::collect_logins(&Site::find_anywhere()?)?;
+    jail_resolve::collect_logins(&Site::find_anywhere()?)?;
     let (mut homes, mut removed) = (0, 0);
     for project in projects(&Site::find_anywhere()?)? {
         let (running, finished): (Vec<Run>, Vec<Run>) =

@@ -4,10 +4,11 @@ use crate::Result;
 use crate::arguments::{Arguments, Generate, Shell};
 use crate::output::{failed, print, say};
 use clap::CommandFactory;
-use jail_plan::Site;
-use jail_plan::trace::trace;
-use jail_policy::builtin::{PROFILES, Registry};
-use jail_policy::text::printable;
+use jail_policy::builtin::PROFILES;
+use jail_resolve::Site;
+use jail_resolve::trace::trace;
+use jail_spec::Registry;
+use jail_spec::text::printable;
 
 fn agent_commands() -> impl Iterator<Item = &'static str> {
     PROFILES.iter().filter(|profile| profile.is_agent).flat_map(|profile| profile.commands).copied()
@@ -26,9 +27,9 @@ pub fn init() -> Result {
             && !hostile.iter().any(|tree| found.end.starts_with(tree))
     });
     let search_path: Vec<_> = search_path.into_iter().map(|found| found.end).collect();
-    jail_registries::program::distrust(hostile);
+    jail_tools::registries::program::distrust(hostile);
     let agents: Vec<&str> = agent_commands()
-        .filter(|name| jail_registries::program::find(name, &search_path).is_some())
+        .filter(|name| jail_tools::registries::program::find(name, &search_path).is_some())
         .collect();
     print(format!(
         "agents found: {}",
@@ -41,12 +42,13 @@ pub fn init() -> Result {
         (Registry::Cargo, "cargo"),
         (Registry::Maven, "maven"),
     ];
-    let context = jail_registries::Context {
+    let context = jail_tools::registries::Context {
         home: &site.home,
         state_dir: &site.state_dir,
         search_path: &search_path,
     };
-    let discovery = jail_registries::discover(&tools.map(|(registry, _)| registry), &context);
+    let discovery =
+        jail_tools::registries::discover(&tools.map(|(registry, _)| registry), &context);
     discovery.notices.iter().for_each(say);
     let mut found = Vec::new();
     for (registry, name) in tools {

@@ -2,9 +2,9 @@
 
 use crate::Result;
 use crate::output::{confirm, print};
-use jail_plan::{ProjectFile, Site, trust};
-use jail_policy::Tier;
-use jail_policy::text::printable;
+use jail_resolve::{ProjectFile, Site, trust};
+use jail_spec::Tier;
+use jail_spec::text::printable;
 
 pub fn run(yes: bool, revoke: bool) -> Result {
     super::require_outside("trust")?;

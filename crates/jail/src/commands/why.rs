@@ -3,11 +3,14 @@
 use crate::Result;
 use crate::arguments::{About, Options, Question};
 use crate::output::print;
-use jail_plan::trace::trace;
-use jail_plan::{Extras, Launch, Rights, Source, Survey};
-use jail_policy::guard::{Selector, Verdict};
-use jail_policy::text::{printable, shell_word};
-use jail_policy::{Endpoint, Reach, Refusal, Rule};
+use jail_resolve::trace::trace;
+use jail_resolve::{Extras, Launch, Survey};
+use jail_spec::Rule;
+use jail_spec::network::{Endpoint, Refusal};
+use jail_spec::text::{printable, shell_word};
+use jail_spec::write_rules::Reach;
+use jail_spec::write_rules::{Selector, Verdict};
+use jail_spec::{Rights, Source};
 use std::path::{Path, PathBuf};
 
 /// The reason, either way.

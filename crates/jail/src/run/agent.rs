@@ -3,7 +3,7 @@
 use super::report::Reporter;
 use crate::arguments::Launch;
 use crate::output::say;
-use jail_plan::{Loan, Survey};
+use jail_resolve::{Loan, Survey};
 use std::ffi::OsString;
 
 /// The user's command, with the agent's own sandbox switched off.

@@ -1,9 +1,10 @@
 //! The egress process, as the launcher sees it.
 
 use crate::Result;
-use jail_egress::{Ready, Report, Settings};
-use jail_plan::{Plan, Survey};
-use jail_wire::Channel;
+use jail_resolve::{Plan, Survey};
+use jail_spec::messages::{EgressEnvironment as Ready, EgressReport as Report};
+use jail_spec::{EgressSpec as Settings, PushRemote};
+use jail_sys::channel::Channel;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use rustix::thread::UnshareFlags;
 use std::os::fd::AsFd;
@@ -17,7 +18,7 @@ pub struct Egress {
 impl Egress {
     pub fn spawn(
         survey: &Survey,
-        registries: Vec<jail_registries::Source>,
+        registries: Vec<jail_tools::registries::Source>,
         plan: &Plan,
         init: Channel,
     ) -> Result<Egress> {
@@ -28,10 +29,17 @@ impl Egress {
         network.publish.retain(|_| plan.mode.has_namespaces());
         let settings = Settings {
             network,
-            ceilings: policy.ceilings.clone(),
-            registries,
+            host_ceilings: policy
+                .ceilings
+                .iter()
+                .filter_map(|c| Some(c.origin.rule(c.value.hosts.clone()?)))
+                .collect(),
             github,
-            remote: github.map_or(Ok(Ok(None)), |_| survey.push_remote())?,
+            push_remote: match github.map_or(Ok(Ok(None)), |_| survey.push_remote())? {
+                Ok(None) => PushRemote::None,
+                Ok(Some(url)) => PushRemote::Url(url),
+                Err(_) => PushRemote::AddedByARun,
+            },
             search_path: survey.safe_search_path(),
             support_dir: plan.support_dir.clone(),
             java_options: java_options(plan),
@@ -56,7 +64,7 @@ impl Egress {
                 fd.try_clone().map(|fd| std::os::unix::net::UnixStream::from(fd).into())
             };
             match (channel(&keep[0]), channel(&keep[1])) {
-                (Ok(launcher), Ok(init)) => jail_egress::run(settings, launcher, init),
+                (Ok(launcher), Ok(init)) => jail_egress::run(settings, registries, launcher, init),
                 _ => 125,
             }
         };
@@ -70,8 +78,8 @@ impl Egress {
 
     pub fn wait_until_ready(&self) -> Result<Ready> {
         match self.channel.receive()? {
-            Some(Report::Ready(ready)) => Ok(ready),
-            Some(Report::Failed(message)) => Err(message.into()),
+            Some(Report::Prepared(ready)) => Ok(ready),
+            Some(Report::Failed(message)) => Err(message.to_text().into()),
             _ => Err("the egress process died as it started".into()),
         }
     }

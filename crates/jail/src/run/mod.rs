@@ -11,14 +11,15 @@ use crate::Result;
 use crate::arguments::{Launch, Options};
 use crate::output::failed;
 use egress::Egress;
-use jail_journal::runs::{self, Run};
 use jail_launcher::covers::Covers;
 use jail_launcher::{Init, Order, Start, limits, probe, terminal};
-use jail_plan::{Extras, Survey};
-use jail_policy::Mode;
-use jail_policy::text::{printable, shell_word};
-use jail_registries::Discovery;
+use jail_resolve::{Extras, Survey};
+use jail_spec::Mode;
+use jail_spec::text::{printable, shell_word};
+use jail_state::runs;
+use jail_state::runs::Run;
 use jail_sys::signal::Inherited;
+use jail_tools::registries::Discovery;
 use nix::sys::signal::SigSet;
 use report::Reporter;
 use session::Session;
@@ -70,17 +71,32 @@ pub fn prepare(options: &Options, command: &[OsString]) -> Result<(Survey, Disco
     let mut survey = options.survey(command)?;
     survey.choose_logins(command)?;
     let wanted: Vec<_> = survey.policy.builtin(|b| &b.registry).copied().collect();
-    jail_registries::program::distrust(survey.hostile());
+    jail_tools::registries::program::distrust(survey.hostile());
     let (site, search_path) = (&survey.site, survey.safe_search_path());
-    let context = jail_registries::Context {
+    let context = jail_tools::registries::Context {
         home: &site.home,
         state_dir: &site.state_dir,
         search_path: &search_path,
     };
-    let mut discovery = jail_registries::discover(&wanted, &context);
+    let mut discovery = jail_tools::registries::discover(&wanted, &context);
     discovery.grant(&mut survey.policy.network);
     survey.notices.append(&mut discovery.notices);
     survey.notices.extend(survey.policy.apply_ceilings()?);
+    if survey.policy.network.upstream_proxy.is_none()
+        && let Some(text) = ["HTTPS_PROXY", "https_proxy"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok().filter(|text| !text.is_empty()))
+    {
+        let origin = jail_spec::Origin::new(jail_spec::Tier::Flag, "HTTPS_PROXY");
+        let proxy = jail_policy::parse_proxy(&text).map_err(|message| origin.untyped(message))?;
+        match survey.policy.ceilings.iter().find(|c| !c.value.allows_proxy(&proxy)) {
+            Some(ceiling) => survey.notices.push(format!(
+                "HTTPS_PROXY: the proxy {proxy} is above the ceiling in {}, so it is left out",
+                ceiling.origin
+            )),
+            None => survey.policy.network.upstream_proxy = Some(origin.rule(proxy)),
+        }
+    }
     tracing::debug!(rules = survey.policy.entries().len(), "resolved the policy");
     Ok((survey, discovery))
 }
@@ -92,7 +108,7 @@ fn start(
     mode: Mode,
     mode_notice: Option<String>,
     extras: &Extras,
-    (init, doors): (&Init, jail_wire::Channel),
+    (init, doors): (&Init, jail_sys::channel::Channel),
 ) -> Result {
     let (site, policy) = (&survey.site, &survey.policy);
     // If init has failed, its own message says more than a broken pipe would.
@@ -132,8 +148,8 @@ fn start(
 
     let (mut loans, imports) = survey.furnish_home(&planned.plan, &ready.variables)?;
     planned.notices.extend(imports);
-    let notices =
-        mode_notice.iter().chain(&survey.notices).chain(&planned.notices).chain(&ready.notices);
+    planned.notices.extend(ready.notices.iter().map(ToString::to_string));
+    let notices = mode_notice.iter().chain(&survey.notices).chain(&planned.notices);
     notices.for_each(|notice| reporter.notice(notice));
     reporter.started(&shell_word(&launch.command[0]), mode);
     let session = Session::new(init, &egress, policy, &planned, covers, control, &mut reporter)?;
@@ -143,11 +159,11 @@ fn start(
     let start = Order::Start(Start { variables: ready.variables, rlimits, has_cgroup, time_limit });
     let _ = init.channel.send_with(&start, cgroup.as_ref().map(|cgroup| cgroup.procs.as_fd()));
     if mode.has_gate() {
-        let _ = init.send(&Order::Guard(Box::new(planned.guard.clone())));
+        let _ = init.send(&Order::WriteRules(Box::new(planned.guard.clone())));
     }
     tracing::debug!("started the command");
 
-    let ended = session.wait(&mut || loans.iter_mut().for_each(jail_plan::Loan::keep_current));
+    let ended = session.wait(&mut || loans.iter_mut().for_each(jail_resolve::Loan::keep_current));
 
     if ended.is_err() {
         drop(egress);
@@ -155,7 +171,7 @@ fn start(
     }
     terminal::Terminal::open().reclaim();
     let _ = std::fs::remove_file(run.control_socket());
-    let _ = std::fs::File::open(&run.path).and_then(jail_journal::undo::mark_end);
+    let _ = std::fs::File::open(&run.path).and_then(jail_state::undo::mark_end);
     if let Some(before) = before {
         reporter.quarantined(
             survey.quarantine(&planned, &before, &run.quarantine()),

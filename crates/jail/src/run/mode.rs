@@ -3,9 +3,10 @@
 use crate::Result;
 use crate::arguments::ModeChoice;
 use jail_launcher::{Init, probe};
-use jail_policy::{Mode, Policy};
+use jail_policy::Policy;
+use jail_spec::Mode;
+use jail_sys::channel::Channel;
 use jail_sys::signal::Inherited;
-use jail_wire::Channel;
 
 const SEE_DOCTOR: &str = "`jail doctor` says how to mend that";
 

@@ -3,12 +3,13 @@
 use crate::Result;
 use crate::arguments::Launch;
 use crate::output::{failed, say, say_unless_stalled};
-use jail_journal::runs::Run;
-use jail_journal::{Log, Summary, remedy_command};
-use jail_plan::Survey;
-use jail_policy::text::printable;
-use jail_policy::{HostRule, Mode};
-use jail_wire::{Decision, Event, Kind, Remedy};
+use jail_resolve::Survey;
+use jail_spec::Mode;
+use jail_spec::network::HostRule;
+use jail_spec::text::printable;
+use jail_spec::{Decision, Event, Kind, Remedy};
+use jail_state::runs::Run;
+use jail_state::{Log, Summary, remedy_command};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -32,7 +33,7 @@ impl Reporter {
         if let Some(rule) = &survey.policy.syslog {
             let remedy = "start syslog or journald, or remove `log.syslog`";
             log.copy_to_syslog().map_err(|error| {
-                rule.origin.error(format!("can't reach /dev/log: {error}\n{remedy}"))
+                rule.origin.untyped(format!("can't reach /dev/log: {error}\n{remedy}"))
             })?;
         }
         Ok(Reporter {
@@ -90,7 +91,7 @@ impl Reporter {
         if event.kind == Kind::File || !(is_first || self.needless.iter().any(is_needless)) {
             self.summary.record(event);
         }
-        let refused_host = jail_policy::Endpoint::parse(&event.target, 443)
+        let refused_host = jail_spec::network::Endpoint::parse(&event.target, 443)
             .ok()
             .filter(|_| event.decision == Decision::Deny);
         if let Some(at) = refused_host
@@ -140,7 +141,7 @@ impl Reporter {
 
     pub fn quarantined(
         &mut self,
-        moved: std::result::Result<Vec<PathBuf>, jail_plan::Error>,
+        moved: std::result::Result<Vec<PathBuf>, jail_resolve::Error>,
         place: &Path,
     ) {
         match moved {

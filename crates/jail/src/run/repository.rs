@@ -3,9 +3,9 @@
 use super::report::Reporter;
 use crate::Result;
 use crate::output::say;
-use jail_journal::runs::Run;
-use jail_plan::Survey;
-use jail_policy::guard::Guard;
+use jail_resolve::Survey;
+use jail_spec::write_rules::WriteRules;
+use jail_state::runs::Run;
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 
@@ -27,7 +27,7 @@ impl Before {
         Ok(Before { remotes: survey.remotes()?, index: index_stamp(survey) })
     }
 
-    pub fn review(&self, survey: &Survey, guard: &Guard, run: &Run, reporter: &mut Reporter) {
+    pub fn review(&self, survey: &Survey, guard: &WriteRules, run: &Run, reporter: &mut Reporter) {
         if let Err(error) = survey.note_added_remotes(&self.remotes) {
             say(format!(
                 "can't tell whether the run added a remote: check `git remote -v`\n{error}"
@@ -36,7 +36,7 @@ impl Before {
         if index_stamp(survey) != self.index {
             let earlier = survey
                 .index_file()
-                .and_then(|index| jail_journal::undo::earlier_copy(&run.path, &index));
+                .and_then(|index| jail_state::undo::earlier_copy(&run.path, &index));
             reporter.staged(&survey.staged_over_protected(guard, earlier.as_deref()));
         }
     }

@@ -7,11 +7,12 @@ use crate::control::{self, Answer, Grant};
 use jail_launcher::covers::Covers;
 use jail_launcher::terminal::Terminal;
 use jail_launcher::{Init, Order, Report};
-use jail_plan::Launch;
 use jail_policy::Policy;
-use jail_policy::guard::{Area, Verdict};
-use jail_policy::text::{printable, shell_word};
-use jail_wire::{Channel, Event, Kind};
+use jail_resolve::Launch;
+use jail_spec::text::{printable, shell_word};
+use jail_spec::write_rules::{Area, Verdict};
+use jail_spec::{Event, Kind};
+use jail_sys::channel::Channel;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -214,16 +215,19 @@ impl<'a> Session<'a> {
                 self.signals_on_the_way = self.signals_on_the_way.saturating_sub(1);
             }
             Report::Unprotected => confirm(&mut self.asking_gate),
-            Report::Usable => {}
+            Report::Usable | Report::Unused | Report::Unused2 => {}
         }
         Ok(None)
     }
 
     fn hear_egress(&mut self) -> Result<()> {
         match self.egress.channel.receive().ok().flatten() {
-            Some(jail_egress::Report::Event(event)) => self.reporter.record(&event),
-            Some(jail_egress::Report::Granted) => confirm(&mut self.asking_egress),
-            Some(jail_egress::Report::Failed(message)) => return Err(message.into()),
+            Some(jail_spec::messages::EgressReport::Event(event)) => self.reporter.record(&event),
+            Some(jail_spec::messages::EgressReport::Granted) => confirm(&mut self.asking_egress),
+            Some(jail_spec::messages::EgressReport::Failed(message)) => {
+                return Err(message.to_text().into());
+            }
+            Some(jail_spec::messages::EgressReport::Ready) => {}
             _ => return Err("the egress process died, so the run was ended".into()),
         }
         Ok(())
@@ -276,7 +280,8 @@ impl<'a> Session<'a> {
                         "mounts mode can't open a new port while it runs\nstart again with --allow-host {rule}"
                     ));
                 }
-                let order = jail_egress::Order::Allow(control::origin().rule(rule.clone()));
+                let order =
+                    jail_spec::messages::EgressCommand::Allow(control::origin().rule(rule.clone()));
                 self.egress.channel.send(&order).map_err(|error| error.to_string())
             }
             Grant::Write(path) => {

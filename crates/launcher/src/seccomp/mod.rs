@@ -4,7 +4,7 @@ mod allowed;
 
 use crate::{Error, Step};
 use jail_gate::calls;
-use jail_policy::Mode;
+use jail_spec::Mode;
 use jail_sys::filter::{Action, Program, Test};
 use libc::*;
 use seccompiler::sock_filter;
@@ -150,7 +150,7 @@ fn limit_sockets(program: &mut Program, mode: Mode, landlock_abi: u8) {
         program.when(
             SYS_setsockopt,
             &[Test::is(1, SOL_SOCKET as u32), Test::is(2, SO_REUSEPORT as u32)],
-            Action::Pretend,
+            Action::FakeSuccess,
         );
     }
 }
@@ -205,6 +205,6 @@ fn send_changes_to_gate(program: &mut Program, landlock_abi: u8) {
     program.when(
         SYS_prctl,
         &[Test::is(0, PR_SET_DUMPABLE as u32), Test::is(1, 0)],
-        Action::Pretend,
+        Action::FakeSuccess,
     );
 }

@@ -1,0 +1,88 @@
+//! How errors and notices reach the user.
+//!
+//! Each crate has typed errors, whose `Display` is the cause and whose [`Explain::remedy`] says what
+//! to do. They become a [`Failure`] only to cross to another process or to be printed.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// An error that may know its own remedy.
+pub trait Explain: std::error::Error {
+    fn remedy(&self) -> Option<String>;
+}
+
+/// An error that has been put into words. Nothing decides on these words.
+///
+/// It has no `Display`, so that it can't be printed without its remedy by mistake.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub cause: String,
+    pub remedy: Option<String>,
+}
+
+impl Failure {
+    /// The cause and then, on a line of its own, the remedy.
+    pub fn to_text(&self) -> String {
+        two_lines(&self.cause, self.remedy.as_deref())
+    }
+}
+
+impl<E: Explain> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Failure { cause: error.to_string(), remedy: error.remedy() }
+    }
+}
+
+/// TRANSITIONAL: text whose second line is the remedy. Delete it once nothing needs it.
+#[derive(Debug, PartialEq)]
+pub struct Untyped(pub String);
+
+impl fmt::Display for Untyped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.split('\n').next().unwrap_or_default())
+    }
+}
+
+impl std::error::Error for Untyped {}
+
+impl Explain for Untyped {
+    fn remedy(&self) -> Option<String> {
+        self.0.split_once('\n').map(|(_, remedy)| remedy.to_owned())
+    }
+}
+
+/// Something that the user should know, which doesn't stop the run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Notice {
+    pub text: String,
+    pub remedy: Option<String>,
+    /// A guarantee is weaker than the docs' default, which `--quiet` doesn't hide.
+    pub is_weakening: bool,
+}
+
+impl Notice {
+    pub fn new(text: impl Into<String>) -> Self {
+        Notice { text: text.into(), remedy: None, is_weakening: false }
+    }
+
+    pub fn weakening(text: impl Into<String>) -> Self {
+        Notice { is_weakening: true, ..Notice::new(text) }
+    }
+
+    pub fn with_remedy(self, remedy: impl Into<String>) -> Self {
+        Notice { remedy: Some(remedy.into()), ..self }
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&two_lines(&self.text, self.remedy.as_deref()))
+    }
+}
+
+fn two_lines(first: &str, second: Option<&str>) -> String {
+    match second {
+        Some(second) => format!("{first}\n{second}"),
+        None => first.to_owned(),
+    }
+}

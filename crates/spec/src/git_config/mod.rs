@@ -1,0 +1,7 @@
+//! Git's config files: reading them the way git does, and judging a change to one.
+
+mod parse;
+mod vet;
+
+pub use parse::{Config, Entry, MAX_CONFIG_BYTES};
+pub use vet::{Remotes, Vetter};

@@ -1,0 +1,34 @@
+//! What `jail`'s processes tell each other, and the pure decisions that they share.
+//!
+//! The supervisor makes a [`SandboxSpec`] for init and an [`EgressSpec`] for the egress process. Each
+//! is complete when it is made and never changes; a later grant is a message. This crate makes no
+//! system call and depends on serde alone, because every process links it.
+
+#![forbid(unsafe_code)]
+
+mod egress;
+mod error;
+mod event;
+pub mod git_config;
+mod mechanisms;
+pub mod messages;
+pub mod network;
+mod origin;
+pub mod raw_path;
+mod sandbox;
+pub mod secrets;
+pub mod text;
+pub mod undo;
+pub mod write_rules;
+
+pub use egress::{EgressSpec, GitHubAccess, PushRemote, Registry};
+pub use error::{Explain, Failure, Notice, Untyped};
+pub use event::{Decision, Event, Kind, Remedy};
+pub use mechanisms::{EnforcedBy, KernelSupport, Mechanisms, Mode, Namespace, SocketAccess};
+pub use origin::{Origin, Rule, RuleError, Tier};
+pub use sandbox::{
+    CommandSpec, GateSpec, LimitSpec, MountSpec, Rights, SandboxSpec, SignalState, Source,
+};
+
+/// The exit status when `jail` itself refuses or fails.
+pub const EXIT_REFUSED: u8 = 125;

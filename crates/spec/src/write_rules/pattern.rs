@@ -1,0 +1,255 @@
+//! Gitignore-style patterns, matched one path component at a time.
+//!
+//! Matching by component also answers whether a folder *leads to* a match, which is what pins the
+//! parents of a protected name.
+
+use super::glob::{Glob, GlobProblem};
+use crate::text::{is_invisible, printable};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+
+/// A file name, folded so that names which any filesystem treats as equal compare equal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Name<'a>(Cow<'a, str>);
+
+impl<'a> Name<'a> {
+    pub fn new(name: &'a OsStr) -> Self {
+        let text = name.to_str().map_or_else(|| name.to_string_lossy(), Cow::Borrowed);
+        if text.bytes().all(|b| b.is_ascii_graphic()) && !text.ends_with('.') {
+            let has_capitals = text.bytes().any(|b| b.is_ascii_uppercase());
+            return Name(if has_capitals { text.to_ascii_lowercase().into() } else { text });
+        }
+        // Going through upper case maps ſ, ß and ligatures too. FAT and NTFS drop a trailing dot.
+        let upper: String = text.to_lowercase().to_uppercase();
+        let lower: String =
+            upper.chars().filter(|c| !is_invisible(*c)).flat_map(char::to_lowercase).collect();
+        Name(Cow::Owned(lower.trim_end_matches(['.', ' ']).to_owned()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// The folded components of a path.
+pub fn names(path: &Path) -> Vec<Name<'_>> {
+    let mut names = Vec::with_capacity(12);
+    names.extend(components(path).map(Name::new));
+    names
+}
+
+/// The names in a path, less `.` and `..`. The gate needs this for every call, and std's is slower.
+pub(crate) fn components(path: &Path) -> impl DoubleEndedIterator<Item = &OsStr> {
+    let parts = path.as_os_str().as_bytes().split(|byte| *byte == b'/');
+    parts.filter(|part| !matches!(*part, b"" | b"." | b"..")).map(OsStr::from_bytes)
+}
+
+/// How a path stands to a pattern, from the loosest tie to the closest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// Nothing at or beneath the path matches.
+    Apart,
+    /// Something beneath could match, but only thanks to a `**`.
+    Above,
+    /// The pattern spells out this folder on its way to a match.
+    Leads,
+    /// The path or one of its parents matches.
+    Matches,
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    AnyDepth,
+    Literal(String),
+    Glob(Glob),
+}
+
+/// Cheap to clone.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pattern {
+    text: Arc<str>,
+    parts: Arc<[Part]>,
+}
+
+impl Pattern {
+    pub fn reach(&self, path: &[Name<'_>]) -> Reach {
+        reach(&self.parts, path, false)
+    }
+
+    pub fn matches(&self, path: &[Name<'_>]) -> bool {
+        match (&self.parts[..], path) {
+            // The launch asks this of every file's name.
+            ([Part::AnyDepth, _], [_]) => reach(&self.parts[1..], path, false) == Reach::Matches,
+            _ => self.reach(path) == Reach::Matches,
+        }
+    }
+
+    /// The name that every match starts with, if there is one.
+    pub(crate) fn first_name(&self) -> Option<&str> {
+        match self.parts.first()? {
+            Part::Literal(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The leading components that hold no wildcard, as written.
+    pub fn literal_prefix(&self) -> PathBuf {
+        let literal = self.parts.iter().take_while(|part| matches!(part, Part::Literal(_))).count();
+        parts_of(&self.text).take(literal).collect()
+    }
+
+    /// Whether the pattern is one path, with no wildcard at all.
+    pub fn is_literal(&self) -> bool {
+        self.parts.iter().all(|part| matches!(part, Part::Literal(_)))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+fn reach(parts: &[Part], path: &[Name<'_>], spelled: bool) -> Reach {
+    let Some((part, later_parts)) = parts.split_first() else { return Reach::Matches };
+    let Some((name, later_names)) = path.split_first() else {
+        return if spelled { Reach::Leads } else { Reach::Above };
+    };
+    match part {
+        Part::AnyDepth => (0..=path.len())
+            .map(|skipped| reach(later_parts, &path[skipped..], false))
+            .fold(Reach::Above, Reach::max),
+        Part::Literal(literal) if literal == name.as_str() => reach(later_parts, later_names, true),
+        Part::Glob(glob) if glob.matches(name.as_str()) => reach(later_parts, later_names, true),
+        _ => Reach::Apart,
+    }
+}
+
+fn parts_of(text: &str) -> impl Iterator<Item = &str> {
+    text.split('/').filter(|part| !part.is_empty() && *part != ".")
+}
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bad = |why: &str| format!("`{}` is not a usable pattern\n{why}", printable(text));
+        if text.chars().any(is_invisible) || text.trim() != text {
+            return Err(bad("remove the control characters and the spaces at its ends"));
+        }
+        if text.starts_with('!') {
+            return Err(bad("there is no negation: use `reveal` or `unprotect`, or \\! for a `!`"));
+        }
+        let mut parts = Vec::new();
+        if !text.trim_end_matches('/').contains('/') {
+            parts.push(Part::AnyDepth);
+        }
+        for part in parts_of(text) {
+            parts.push(match part {
+                ".." => return Err(bad("patterns can't climb with `..`: give the full path")),
+                "**" if matches!(parts.last(), Some(Part::AnyDepth)) => continue,
+                "**" => Part::AnyDepth,
+                _ if !part.contains(['*', '?', '[', '\\']) => {
+                    Part::Literal(Name::new(part.as_ref()).as_str().to_owned())
+                }
+                _ => Part::Glob(Glob::parse(part).map_err(|problem| {
+                    bad(match problem {
+                        GlobProblem::BackslashAsSeparator => {
+                            "separate folders with `/`; a backslash only escapes punctuation"
+                        }
+                        GlobProblem::TooComplex => {
+                            "use at most four `*` in one name, and no [[:class:]]"
+                        }
+                        GlobProblem::UnclosedBracket => {
+                            "close each `[`, or write a literal one as \\["
+                        }
+                    })
+                })?),
+            });
+        }
+        if parts_of(text).next().is_none() {
+            return Err(bad("name a file or folder, such as `secrets/` or `**/*.pem`"));
+        }
+        // Each one multiplies the work of a match by the depth of the path.
+        if parts.iter().filter(|part| matches!(part, Part::AnyDepth)).count() > 3
+            || text.len() > 4096
+        {
+            return Err(bad("use at most three `**` and 4096 bytes"));
+        }
+        // `dir/**` covers what `dir/` covers: the folder is all that holds its contents in place.
+        if parts.len() > 1 && matches!(parts.last(), Some(Part::AnyDepth)) {
+            parts.pop();
+        }
+        Ok(Pattern { text: text.into(), parts: parts.into() })
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Serialize for Pattern {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.text)
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reach(pattern: &str, path: &str) -> Reach {
+        pattern.parse::<Pattern>().unwrap().reach(&names(path.as_ref()))
+    }
+
+    #[test]
+    fn follows_gitignore() {
+        for (pattern, path, expected) in [
+            ("secrets/", "a/secrets/key", Reach::Matches),
+            ("/secrets", "a/secrets", Reach::Apart),
+            ("a/b", "x/a/b", Reach::Apart),
+            ("a/b", "a", Reach::Leads),
+            ("a/**", "a/b/c", Reach::Matches),
+            ("a/**/z", "a/z", Reach::Matches),
+            ("a/**/z", "a", Reach::Leads),
+            ("a/**/z", "a/b", Reach::Above),
+            ("**/s/deploy.sh", "x/s", Reach::Leads),
+            ("*.pem", "x/y", Reach::Above),
+            ("*.pem", "x/.y.PEM", Reach::Matches),
+            ("/\\[id\\].ts", "[id].ts", Reach::Matches),
+            ("/[^a]x", "ax", Reach::Apart),
+            ("**", "anything", Reach::Matches),
+        ] {
+            assert_eq!(reach(pattern, path), expected, "{pattern} on {path}");
+        }
+    }
+
+    #[test]
+    fn matches_every_spelling_that_a_folding_filesystem_accepts() {
+        for path in [".BASHRC", ".ba\u{17f}hrc", ".bash\u{200c}rc", ".bashrc.", ".bashrc "] {
+            assert_eq!(reach("/.bashrc", path), Reach::Matches, "{path:?}");
+        }
+        assert_eq!(reach("/hooks/config", "hoo\u{212a}s/con\u{fb01}g"), Reach::Matches);
+    }
+
+    #[test]
+    fn refuses_what_it_cannot_honour() {
+        for text in ["", "/", ".", "!a", "../a", "a[", "a\\b", " a", "a\n", "**/a/**/b/**/c/**/d"] {
+            assert!(text.parse::<Pattern>().is_err(), "{text:?}");
+        }
+    }
+}

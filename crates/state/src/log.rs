@@ -1,0 +1,159 @@
+//! The log: one JSON object a line, appended with one write each, so that a crash loses nothing.
+
+use jail_spec::text::printable;
+use jail_spec::{Decision, Event, Kind};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixDatagram;
+use std::path::Path;
+
+const VERSION: u32 = 1;
+const MAX_TEXT: usize = 512;
+/// Lines of each kind and decision. A flood of one kind can't crowd out another, or an earlier line.
+const MAX_LINES: u32 = 2000;
+const MAX_REPEATS: u32 = 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Line {
+    pub version: u32,
+    pub time: String,
+    pub kind: Kind,
+    pub decision: Decision,
+    pub target: String,
+    pub rule: String,
+}
+
+impl std::fmt::Display for Line {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (decision, kind) = (format!("{:?}", self.decision), format!("{:?}", self.kind));
+        let line = format!(
+            "{} {:<5} {:<10} {} ({})",
+            self.time,
+            decision.to_lowercase(),
+            kind.to_lowercase(),
+            self.target,
+            self.rule
+        );
+        f.write_str(&printable(line))
+    }
+}
+
+pub struct Log {
+    file: File,
+    syslog: Option<UnixDatagram>,
+    lines: HashMap<(Kind, Decision), u32>,
+    repeats: HashMap<(String, String), u32>,
+    left_out: u64,
+}
+
+/// Escaped, and cut in the middle if it is long.
+pub(crate) fn shorten(text: &str) -> String {
+    let text = printable(text);
+    if text.len() <= MAX_TEXT {
+        return text;
+    }
+    let boundary = |from: usize| (from..).find(|at| text.is_char_boundary(*at)).unwrap_or(from);
+    format!("{}…{}", &text[..boundary(MAX_TEXT / 2)], &text[boundary(text.len() - MAX_TEXT / 2)..])
+}
+
+impl Log {
+    pub fn create(path: &Path) -> io::Result<Log> {
+        let file = File::options().append(true).create_new(true).mode(0o600).open(path)?;
+        Ok(Log { file, syslog: None, lines: HashMap::new(), repeats: HashMap::new(), left_out: 0 })
+    }
+
+    /// Sends each line to syslog as well. journald listens on the same socket.
+    pub fn copy_to_syslog(&mut self) -> io::Result<()> {
+        let socket = UnixDatagram::unbound()?;
+        socket.connect("/dev/log")?;
+        socket.set_write_timeout(Some(std::time::Duration::from_millis(200)))?;
+        self.syslog = Some(socket);
+        Ok(())
+    }
+
+    pub fn record(&mut self, event: &Event) -> io::Result<()> {
+        let lines = self.lines.entry((event.kind, event.decision)).or_default();
+        if *lines >= MAX_LINES {
+            self.left_out += 1;
+            return Ok(());
+        }
+        let repeats =
+            self.repeats.entry((shorten(&event.target), shorten(&event.rule))).or_default();
+        *repeats += 1;
+        if *repeats > MAX_REPEATS {
+            *repeats = MAX_REPEATS;
+            self.left_out += 1;
+            return Ok(());
+        }
+        *lines += 1;
+        self.write(event)
+    }
+
+    /// Writes the run's last line.
+    pub fn finish(&mut self, last: &Event) -> io::Result<()> {
+        if self.left_out > 0 {
+            let target = format!("{} more events", self.left_out);
+            self.write(&Event::deny(Kind::Run, target, "repeated, or past the log's limit"))?;
+        }
+        self.write(last)
+    }
+
+    fn write(&mut self, event: &Event) -> io::Result<()> {
+        let (kind, decision, time) =
+            (event.kind, event.decision, format!("{:.3}", jiff::Timestamp::now()));
+        let line = Line {
+            version: VERSION,
+            time,
+            kind,
+            decision,
+            target: shorten(&event.target),
+            rule: shorten(&event.rule),
+        };
+        let json = serde_json::to_string(&line)?;
+        let written = self.file.write_all(format!("{json}\n").as_bytes());
+        if let Some(syslog) = &self.syslog {
+            // The facility is `user`, and the severity `warning` or `info`.
+            let priority = if decision == Decision::Deny { 12 } else { 14 };
+            syslog.send(format!("<{priority}>jail[{}]: {json}", std::process::id()).as_bytes())?;
+        }
+        written
+    }
+}
+
+/// Reads the whole lines of `text`, and returns them with the number of bytes that they took.
+/// A line that can't be understood is an `Err`.
+pub fn read_lines(text: &[u8]) -> (Vec<Result<Line, serde_json::Error>>, usize) {
+    let length = text.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+    (
+        text[..length].split_inclusive(|byte| *byte == b'\n').map(serde_json::from_slice).collect(),
+        length,
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_is_bounded_and_hides_nothing_else() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut log = Log::create(&dir.path().join("log")).unwrap();
+        log.record(&Event::deny(Kind::Network, "first\x1b[2J", "r")).unwrap();
+        for n in 0..50_000 {
+            log.record(&Event::deny(Kind::Network, format!("{n}{}", "é".repeat(n % 9 * 100)), "r"))
+                .unwrap();
+        }
+        log.record(&Event::deny(Kind::File, "hook", "r")).unwrap();
+        log.finish(&Event::allow(Kind::Run, "exit 0", "")).unwrap();
+
+        let text = std::fs::read(dir.path().join("log")).unwrap();
+        let targets: Vec<String> =
+            read_lines(&text).0.into_iter().map(|line| line.unwrap().target).collect();
+        assert!(text.len() < 2 << 20);
+        assert_eq!(targets[0], "first\\x1b[2J");
+        assert_eq!(targets[2000..], ["hook", "48001 more events", "exit 0"]);
+    }
+}

@@ -1,0 +1,186 @@
+//! Reading and writing where a jailed command may have left a link, a FIFO or a huge file.
+
+use jail_spec::Explain;
+use jail_spec::text::{hex, printable};
+use rustix::fs::{
+    AtFlags, CWD, Mode, OFlags, ResolveFlags, mkdirat, openat, openat2, renameat, unlinkat,
+};
+use rustix::io::Errno;
+use std::ffi::OsStr;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+/// What was being done to which path, and why that failed.
+#[derive(Debug, thiserror::Error)]
+#[error("can't {action} {}: {source}", printable(path))]
+pub struct FileError {
+    pub action: &'static str,
+    pub path: PathBuf,
+    pub source: io::Error,
+}
+
+impl FileError {
+    /// For `map_err`.
+    pub fn at<E: Into<io::Error>>(action: &'static str, path: &Path) -> impl FnOnce(E) -> Self {
+        move |source| FileError { action, path: path.to_owned(), source: source.into() }
+    }
+}
+
+impl Explain for FileError {
+    fn remedy(&self) -> Option<String> {
+        Some("check the path, its permissions and the free space".into())
+    }
+}
+
+/// The content of a regular file, or `None` if there is nothing at `path`. No link is followed.
+pub fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>, FileError> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let content = match openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+        Ok(file) => read_regular(file.into(), limit),
+        Err(Errno::NOENT | Errno::NOTDIR) => return Ok(None),
+        Err(Errno::LOOP) => Err(io::Error::other("it is a symbolic link, or lies behind one")),
+        Err(errno) => Err(errno.into()),
+    };
+    content.map(Some).map_err(FileError::at("read", path))
+}
+
+/// All of an open file, provided that it is a regular one of `limit` bytes or less.
+pub fn read_regular(file: File, limit: u64) -> io::Result<Vec<u8>> {
+    let too_large =
+        || io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {limit} bytes"));
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "it isn't a regular file"));
+    }
+    if metadata.len() > limit {
+        return Err(too_large());
+    }
+    let mut content = Vec::with_capacity(metadata.len() as usize + 1);
+    // The file may grow while it is read.
+    if file.take(limit.saturating_add(1)).read_to_end(&mut content)? as u64 > limit {
+        return Err(too_large());
+    }
+    Ok(content)
+}
+
+/// Makes a folder and its parents, for the user alone.
+pub fn make_private_dir(path: &Path) -> Result<(), FileError> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .map_err(FileError::at("create", path))
+}
+
+/// Opens the folder `relative` beneath `base`, making what is missing and setting aside whatever
+/// stands in the way.
+pub fn force_dir(base: impl AsFd, relative: &Path) -> rustix::io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH;
+    if let Ok(dir) = openat2(&base, relative, flags, Mode::empty(), resolve) {
+        return Ok(dir);
+    }
+    let mut dir = openat(base, ".", flags, Mode::empty())?;
+    for name in relative {
+        match openat(&dir, name, flags, Mode::empty()) {
+            Ok(inner) => {
+                dir = inner;
+                continue;
+            }
+            Err(Errno::NOENT) => {}
+            Err(Errno::NOTDIR | Errno::LOOP) => set_aside(&dir, name)?,
+            Err(errno) => return Err(errno),
+        }
+        match mkdirat(&dir, name, Mode::from(0o755)) {
+            // Another launch may have made it in the meantime.
+            Ok(()) | Err(Errno::EXIST) => dir = openat(&dir, name, flags, Mode::empty())?,
+            Err(errno) => return Err(errno),
+        }
+    }
+    Ok(dir)
+}
+
+/// Frees a name. A link or an empty folder just goes, and anything else is kept under another name.
+pub fn set_aside(dir: impl AsFd, name: &OsStr) -> rustix::io::Result<()> {
+    if rustix::fs::readlinkat(&dir, name, Vec::new()).is_ok() {
+        return unlinkat(&dir, name, AtFlags::empty());
+    }
+    if let Ok(()) | Err(Errno::NOENT) = unlinkat(&dir, name, AtFlags::REMOVEDIR) {
+        return Ok(());
+    }
+    let mut aside = name.to_owned();
+    aside.push(format!(".displaced-{}", random_name()?));
+    renameat(&dir, name, &dir, aside)
+}
+
+/// The one atomic write: `fill` writes a new file, which then takes the place of `name` in one step.
+///
+/// The file starts with exactly `mode`, whatever the umask. No link at `name` is followed.
+pub fn replace_at(
+    dir: impl AsFd,
+    name: &OsStr,
+    mode: u32,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
+    let temporary = format!(".jail-{}", random_name()?);
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mut file = File::from(openat(&dir, &temporary, flags, Mode::RUSR)?);
+    let install = || -> io::Result<()> {
+        rustix::fs::fchmod(&file, Mode::from_raw_mode(mode))?;
+        fill(&mut file)?;
+        Ok(renameat(&dir, &temporary, &dir, name)?)
+    };
+    let result = install();
+    if result.is_err() {
+        // This is clean-up, and the first error is the one to report.
+        let _ = unlinkat(&dir, &temporary, AtFlags::empty());
+    }
+    result
+}
+
+/// Makes `base/relative` hold `content`, in one step, following no link beneath `base`.
+pub fn write(base: &Path, relative: &Path, content: &[u8], mode: u32) -> Result<(), FileError> {
+    let path = base.join(relative);
+    if matches!(read(&path, content.len() as u64), Ok(Some(old)) if old == content) {
+        return Ok(());
+    }
+    let replace = || -> io::Result<()> {
+        let dir = force_dir(File::open(base)?, relative.parent().unwrap_or("".as_ref()))?;
+        let name = relative.file_name().unwrap_or_default();
+        if path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+            set_aside(&dir, name)?;
+        }
+        replace_at(&dir, name, mode, |file| file.write_all(content))
+    };
+    replace().map_err(FileError::at("write", &path))
+}
+
+/// Removes a tree that a jailed command filled, read-only folders and all. It follows no link.
+pub fn remove_tree(top: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(top) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+        other => return other,
+    }
+    let mut pending = vec![top.to_owned()];
+    while let Some(dir) = pending.pop() {
+        fs::set_permissions(&dir, fs::Permissions::from_mode(0o700))?;
+        for entry in fs::read_dir(&dir)? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() {
+                pending.push(entry.path());
+            }
+        }
+    }
+    fs::remove_dir_all(top)
+}
+
+/// Twelve unguessable hexadecimal digits.
+pub fn random_name() -> rustix::io::Result<String> {
+    let mut bytes = [0; 6];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(hex(&bytes))
+}

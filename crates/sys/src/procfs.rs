@@ -1,0 +1,72 @@
+//! What `/proc` says about processes.
+
+use rustix::fs::{CWD, Mode, OFlags, openat};
+use rustix::io::Errno;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+
+/// Parents are read one at a time, so a process id that is used again could make a loop of them.
+const MAX_ANCESTORS: usize = 1 << 16;
+
+/// A file in `/proc`. Reading fails with `ESRCH` once its process has gone.
+pub fn read_text(dir: impl AsFd, name: &str) -> Result<String, Errno> {
+    let mut text = Vec::with_capacity(2048);
+    let file = File::from(openat(dir, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?);
+    // `take` spares the calls with which `File` asks for a size that `/proc` doesn't know.
+    file.take(u64::MAX).read_to_end(&mut text).map_err(|_| Errno::SRCH)?;
+    Ok(String::from_utf8_lossy(&text).into_owned())
+}
+
+/// The number on a `Name:` line of such a file.
+pub fn field(text: &str, name: &str, radix: u32) -> Option<u64> {
+    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    u64::from_str_radix(value.trim(), radix).ok()
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Process {
+    pub pid: i32,
+    pub parent: i32,
+    pub group: i32,
+}
+
+impl Process {
+    /// `None` if there is no such process.
+    pub fn find(pid: i32) -> Option<Process> {
+        let stat = read_text(CWD, &format!("/proc/{pid}/stat")).ok()?;
+        // The name comes in brackets and may hold anything. The state, parent and group follow it.
+        let mut numbers = stat.rsplit_once(')')?.1.split_whitespace().skip(1).map(str::parse);
+        Some(Process { pid, parent: numbers.next()?.ok()?, group: numbers.next()?.ok()? })
+    }
+
+    pub fn is_descendant(&self) -> bool {
+        has_own_ancestor(self, Process::find)
+    }
+}
+
+fn has_own_ancestor(process: &Process, find: impl Fn(i32) -> Option<Process>) -> bool {
+    let own = std::process::id() as i32;
+    let ancestors = std::iter::successors(Some(process.parent), |pid| Some(find(*pid)?.parent));
+    ancestors.take(MAX_ANCESTORS).any(|ancestor| ancestor == own)
+}
+
+/// The id of every process that this one can see.
+pub fn pids() -> io::Result<Vec<i32>> {
+    let mut pids = Vec::new();
+    for entry in std::fs::read_dir("/proc")? {
+        if let Some(pid) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) {
+            pids.push(pid);
+        }
+    }
+    Ok(pids)
+}
+
+/// Every process beneath this one.
+pub fn descendants() -> io::Result<Vec<Process>> {
+    let all: HashMap<i32, Process> =
+        pids()?.into_iter().filter_map(|pid| Some((pid, Process::find(pid)?))).collect();
+    let is_ours = |process: &&Process| has_own_ancestor(process, |pid| all.get(&pid).copied());
+    Ok(all.values().filter(is_ours).copied().collect())
+}
