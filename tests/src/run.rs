@@ -211,7 +211,7 @@ impl Running {
         // The command is called `init` too, until it has started.
         let all = self.descendants();
         let named = |name| all.iter().find(|process| process.1 == name);
-        let helpers = ["init", "egress", "keeper"].into_iter().filter_map(named);
+        let helpers = ["init", "egress", "subreaper"].into_iter().filter_map(named);
         helpers.map(|process| process.0).chain([self.pid()]).collect()
     }
 

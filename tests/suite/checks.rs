@@ -2,6 +2,9 @@
 
 use jail_tests::{Output, World, eventually};
 use rustix::process::Pid;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+use std::process::{Command, Stdio};
 
 /// Each step gives `error` inside, and then succeeds outside.
 #[track_caller]
@@ -77,3 +80,38 @@ pub fn host_git_runs_payload(world: &World) -> bool {
 pub fn has_openat2() -> bool {
     jail_sys::kernel::landlock_abi().unwrap() >= 3
 }
+
+/// Searches the pages of a process's writable memory that are in use.
+pub fn memory_holds(pid: i32, text: &str) -> bool {
+    const PAGE: u64 = 4096;
+    let open = |name| std::fs::File::open(format!("/proc/{pid}/{name}"));
+    let (Ok(memory), Ok(pages), Ok(maps)) = (open("mem"), open("pagemap"), open("smaps")) else {
+        assert!(!std::fs::exists(format!("/proc/{pid}/fd/0")).unwrap(), "can't read process {pid}");
+        return false;
+    };
+    let mut grep = Command::new("grep");
+    let mut grep =
+        grep.args(["-qazF", text]).env("LC_ALL", "C").stdin(Stdio::piped()).spawn().unwrap();
+    let mut input = std::io::BufWriter::with_capacity(1 << 20, grep.stdin.take().unwrap());
+    let mut range = 0..0;
+    for line in std::io::read_to_string(maps).unwrap_or_default().lines() {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        if let Some((start, end)) = words[0].split_once('-') {
+            let [start, end] = [start, end].map(|hex| u64::from_str_radix(hex, 16).unwrap() / PAGE);
+            range = if words[1].starts_with("rw") { start..end } else { 0..0 };
+        } else if words[0] == "Rss:" && words[1] != "0" {
+            let mut entries = vec![0; (range.end - range.start) as usize * 8];
+            let _ = pages.read_exact_at(&mut entries, range.start * 8);
+            let mut page = [0; PAGE as usize];
+            for number in
+                range.clone().filter(|n| entries[(n - range.start) as usize * 8 + 7] >= 0x40)
+            {
+                let _ =
+                    memory.read_exact_at(&mut page, number * PAGE).map(|()| input.write_all(&page));
+            }
+        }
+    }
+    drop(input);
+    grep.wait().unwrap().success()
+}
+

@@ -104,10 +104,8 @@ fn the_command_may_use_the_cores_that_the_caller_could() {
 #[test]
 fn a_launch_that_is_killed_while_it_waits_for_a_secret_runs_nothing() {
     let world = World::new();
-    world.policy(&format!(
-        "[network]\nallow = ['api.test']\n\
-         [[credential]]\nenv = 'KEY'\nhosts = ['api.test']\ncommand = ['sleep', '600']"
-    ));
+    world.policy(        "[network]\nallow = ['api.test']\n\
+         [[credential]]\nenv = 'KEY'\nhosts = ['api.test']\ncommand = ['sleep', '600']");
     let run = world.jail(&[]).sh("echo ran; echo ran >ran").spawn();
     eventually("the command's process waits for the secret", || {
         let count = |name| run.descendants().iter().filter(|process| process.1 == name).count();

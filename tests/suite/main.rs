@@ -10,6 +10,7 @@ mod control;
 mod daily;
 mod gate;
 mod harness;
+mod helpers;
 mod launch;
 mod lifecycle;
 mod loopback;

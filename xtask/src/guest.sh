@@ -26,7 +26,7 @@ run() {
     for mode in $(cat /jail/modes); do
         echo "guest: $mode mode"
         JAIL_TEST_MODE=$mode JAIL_TEST_USER=$(cat /jail/user) JAIL_TEST_BIN=/jail \
-            xargs -d '\n' /jail/suite --color never </jail/filters >/jail/log 2>&1 || status=1
+            xargs -d '\n' /jail/suite --color never --include-ignored </jail/filters >/jail/log 2>&1 || status=1
         cat /jail/log
         # A filter that matches nothing proves nothing.
         if grep -q '^running 0 tests' /jail/log; then status=1; fi

@@ -24,9 +24,11 @@ const GUEST_PACKAGES: [&str; 8] =
     ["bash", "coreutils", "dash", "findutils", "git", "grep", "sed", "util-linux"];
 /// The tests of what an older Landlock lacks, and of each wall. Emulation is too slow for them all.
 const TESTS: &[&str] = &[
+    "admin::hosts::the_commands_cgroup",
     "gate::fidelity::openat2",
     "gate::races::a_second_thread_swaps",
     "gate::tiers::a_protected_files_attributes",
+    "helpers::after_a_late_fallback",
     "lifecycle::a_process_that_keeps_forking",
     "loopback::a_second_thread",
     "network::a_grant_is_one_name",

@@ -1,187 +1,231 @@
-//! The last steps, from init's child to the command.
+//! The command's process, from its fork in init until it is executed.
 
-use crate::{Error, Start, Step};
-use jail_resolve::Plan;
+use crate::error::{Context, Error, Peer};
+use crate::links::receive;
+use crate::{landlock, seccomp};
+use ::landlock::RulesetCreated;
 use jail_spec::text::printable;
+use jail_spec::{CommandSpec, EXIT_REFUSED, Explain, Failure, LimitSpec, SandboxSpec};
 use jail_sys::channel::Channel;
-use jail_sys::signal::Inherited;
-use landlock::RulesetCreated;
+use jail_sys::search_path;
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{DumpableBehavior, Pid, set_dumpable_behavior};
-use seccompiler::sock_filter;
+use nix::unistd::execve;
+use rustix::process::{
+    DumpableBehavior, Pid, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit,
+};
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::ffi::{CString, OsStr, OsString};
-use std::io::{IoSliceMut, Write};
+use std::io::IoSliceMut;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-const HEAD_START: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
-
-pub struct Launch<'a> {
-    pub plan: &'a Plan,
-    pub signals: Inherited,
-    pub filter: &'a [sock_filter],
-}
-
-/// The process that becomes the command. It confines itself while the launcher finishes its own
-/// preparations, and exits if this is dropped first.
-pub struct Waiting {
+/// The process as init sees it. It is fully confined, and exits if this is dropped before `start`.
+pub struct WaitingCommand {
     pub pid: Pid,
+    /// The other end closes when the command is executed, so the command never holds it.
     channel: Channel,
 }
 
-impl Waiting {
-    /// Waits until it is confined, and returns the listener for its calls, if there is a gate.
-    pub fn confined(&self, has_gate: bool) -> Result<Option<OwnedFd>, Error> {
-        let listener = self.hear()?;
-        if has_gate {
-            listener.as_ref().ok_or("no descriptor is free").step("take the seccomp listener")?;
-            check_memory_is_readable(self.pid)?;
+#[derive(Debug, thiserror::Error)]
+enum ExecError {
+    #[error("can't run {}: command not found", printable(.0))]
+    NotFound(OsString),
+    #[error("can't run {}: {}", printable(.0), .1.desc())]
+    NotExecutable(OsString, Errno),
+    #[error(transparent)]
+    Setup(#[from] Error),
+}
+
+impl ExecError {
+    /// The status that a shell would give.
+    fn exit_status(&self) -> i32 {
+        match self {
+            ExecError::NotFound(_) => 127,
+            ExecError::NotExecutable(..) => 126,
+            ExecError::Setup(_) => EXIT_REFUSED.into(),
         }
-        Ok(listener)
-    }
-
-    pub fn start(self, start: &Start, cgroup: Option<OwnedFd>) -> Result<Pid, Error> {
-        let sent = self.channel.send_with(start, cgroup.as_ref().map(AsFd::as_fd));
-        sent.step("start the command")?;
-        self.hear()?;
-        // The two may share a core until the exec, which closes the channel, so let it go first.
-        let _ = poll(&mut [PollFd::new(&self.channel, PollFlags::IN)], Some(&HEAD_START));
-        Ok(self.pid)
-    }
-
-    /// How its latest step went.
-    fn hear(&self) -> Result<Option<OwnedFd>, Error> {
-        let heard = self.channel.receive_with::<Result<(), String>>();
-        let (result, fd) = heard
-            .step("hear from the command")?
-            .ok_or_else(|| Error("the command was killed as it started".into()))?;
-        result.map(|()| fd).map_err(Error)
     }
 }
 
-impl Launch<'_> {
-    pub fn spawn(self, ruleset: RulesetCreated) -> Result<Waiting, Error> {
-        let (ours, theirs) = Channel::pair().step("make a socket pair")?;
-        let mut ours = Some(ours);
-        let body = || {
-            ours = None;
-            let report = |step: Result<Option<OwnedFd>, Error>| {
-                let result = step.as_ref().map(drop).map_err(|error| &error.0);
-                theirs.send_with(&result, step.iter().flatten().next().map(AsFd::as_fd)).ok()?;
-                result.ok()
-            };
-            let run = || {
-                report(self.confine(ruleset))?;
-                let (start, cgroup) = theirs.receive_with().ok()??;
-                report(limit(&start, cgroup).map(|()| None))?;
-                Some(self.execute(&start))
-            };
-            run().unwrap_or(125)
-        };
-        // Everything that init opened closes on exec, and init began with nothing but 0, 1 and 2.
-        let pid = jail_sys::process::fork(body).step("start the command")?;
-        Ok(Waiting { pid, channel: ours.ok_or("it has no channel").step("start the command")? })
-    }
-
-    fn confine(&self, ruleset: RulesetCreated) -> Result<Option<OwnedFd>, Error> {
-        let folder = &self.plan.command.folder;
-        rustix::process::chdir(folder).step(format!("enter {}", printable(folder)))?;
-        set_dumpable_behavior(DumpableBehavior::Dumpable).step("let the gate read the command")?;
-        crate::landlock::restrict(ruleset)?;
-        // Last, so that the filter need not allow our own set-up.
-        if !self.plan.mode.has_gate() {
-            return jail_sys::seccomp::load(self.filter)
-                .map(|()| None)
-                .step("load the seccomp filter");
-        }
-        match jail_sys::seccomp::load_with_listener(self.filter) {
-            Err(rustix::io::Errno::BUSY) => Err(Error(
-                "the write gate needs a seccomp listener, and something outside has taken the only one (EBUSY)\n\
-                 WSL2's mirrored networking and some container runtimes do that; --mode mounts is weaker, but works without"
+impl Explain for ExecError {
+    fn remedy(&self) -> Option<String> {
+        match self {
+            ExecError::NotFound(_) => Some(
+                "check its name; if it or its interpreter lies outside the jail's view, add --read"
                     .into(),
-            )),
-            other => other.map(Some).step("load the seccomp filter"),
-        }
-    }
-
-    /// Returns only if the command can't be run, with the status that a shell would give.
-    fn execute(&self, start: &Start) -> i32 {
-        let command = &self.plan.command;
-        let mut variables: BTreeMap<&OsStr, &OsStr> =
-            start.variables.iter().map(|(n, v)| (n.as_ref(), v.as_ref())).collect();
-        variables.extend(
-            command.environment.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())),
-        );
-        let c_string = |text: &OsStr| CString::new(text.as_bytes()).unwrap_or_default();
-        let assign =
-            |(name, value): (&&OsStr, &&OsStr)| c_string(&[*name, *value].join("=".as_ref()));
-        let environment: Vec<CString> = variables.iter().map(assign).collect();
-        let arguments: Vec<CString> =
-            command.arguments.iter().map(|argument| c_string(argument)).collect();
-        let name = command.arguments.first().map_or(OsStr::new(""), OsString::as_os_str);
-        let candidates: Vec<PathBuf> = match variables.get(OsStr::new("PATH")) {
-            Some(path) if !name.is_empty() && !name.as_bytes().contains(&b'/') => {
-                std::env::split_paths(path).map(|dir| dir.join(name)).collect()
-            }
-            _ => vec![name.into()],
-        };
-        if self.signals.restore().is_err() {
-            return 125;
-        }
-        let mut cause = Errno::ENOENT;
-        for path in &candidates {
-            let program = c_string(path.as_ref());
-            let Err(mut errno) = nix::unistd::execve(&program, &arguments, &environment);
-            if errno == Errno::ENOEXEC {
-                let script = [&[c"sh".to_owned(), program][..], &arguments[1..]].concat();
-                Err(errno) = nix::unistd::execve(c"/bin/sh", &script, &environment);
-            }
-            if !matches!(errno, Errno::ENOENT | Errno::ENOTDIR) && Path::new(path).exists() {
-                cause = errno;
-            }
-        }
-        let (status, remedy) = match cause {
-            Errno::ENOENT => (
-                127,
-                "check its name; if it or its interpreter lies outside the jail's view, add --read",
             ),
-            _ => (126, "check that it is an executable file, in a place that the jail may read"),
-        };
-        let _ = writeln!(
-            std::io::stderr(),
-            "jail: can't run {}: {}\n      {remedy}",
-            printable(name),
-            if status == 127 { "command not found" } else { cause.desc() }
-        );
-        status
+            ExecError::NotExecutable(..) => {
+                Some("check that it is an executable file, in a place that the jail may read".into())
+            }
+            ExecError::Setup(error) => error.remedy(),
+        }
     }
 }
 
-fn limit(start: &Start, cgroup: Option<OwnedFd>) -> Result<(), Error> {
-    if start.has_cgroup {
-        let procs = cgroup.ok_or("no descriptor is free").step("join the cgroup")?;
+impl WaitingCommand {
+    /// Returns once the process has confined itself, with its seccomp listener if there is a gate.
+    #[tracing::instrument(name = "fork_command", level = "debug", skip_all)]
+    pub fn fork(
+        spec: &SandboxSpec,
+        ruleset: RulesetCreated,
+        cgroup: Option<OwnedFd>,
+    ) -> Result<(WaitingCommand, Option<OwnedFd>), Error> {
+        let (channel, to_init) = Channel::pair().step("make a socket pair")?;
+        // All of init's descriptors close on exec, and init began with nothing else but 0, 1 and 2.
+        let pid = jail_sys::process::fork(|| {
+            // The child must close its copy of init's end, or it would never see init go.
+            match jail_sys::process::blank_descriptors(&[channel.as_fd()]) {
+                Ok(()) => child_main(spec, ruleset, cgroup, &to_init),
+                Err(_) => EXIT_REFUSED.into(),
+            }
+        })
+        .step("start the command")?;
+        drop(to_init);
+
+        let (confined, listener): (Result<(), Failure>, _) = receive(&channel, Peer::Command)?;
+        confined.map_err(Error::Reported)?;
+        if spec.mechanisms.has_gate() {
+            if listener.is_none() {
+                return Err(Error::DescriptorLost("the seccomp listener"));
+            }
+            check_memory_is_readable(pid)?;
+        }
+        Ok((WaitingCommand { pid, channel }, listener))
+    }
+
+    /// `variables` are the egress process's: placeholders, and the paths of certificates.
+    pub fn start(&self, variables: &[(String, String)]) -> Result<(), Error> {
+        self.channel.send(&variables).step("start the command")
+    }
+
+    /// Call it once the process has ended. It is `None` if the command was executed.
+    pub fn why_not_executed(&self) -> Result<Option<Failure>, Error> {
+        self.channel.receive().step("read another process's message")
+    }
+}
+
+fn child_main(
+    spec: &SandboxSpec,
+    ruleset: RulesetCreated,
+    cgroup: Option<OwnedFd>,
+    to_init: &Channel,
+) -> i32 {
+    let listener = match confine(spec, ruleset, cgroup) {
+        Ok(listener) => listener,
+        Err(error) => {
+            // If init can't hear why, it still sees this process go, and starts nothing.
+            let _ = to_init.send(&Err::<(), Failure>(error.into()));
+            return EXIT_REFUSED.into();
+        }
+    };
+    let Err(error) = wait_and_execute(&spec.command, listener, to_init);
+    let status = error.exit_status();
+    // The status tells the same story if init can't hear this.
+    let _ = to_init.send(&Failure::from(error));
+    status
+}
+
+/// The command's own part of the lock-down. It returns the listener for the gate.
+#[tracing::instrument(name = "confine_command", level = "debug", skip_all)]
+fn confine(
+    spec: &SandboxSpec,
+    ruleset: RulesetCreated,
+    cgroup: Option<OwnedFd>,
+) -> Result<Option<OwnedFd>, Error> {
+    let filter = seccomp::for_command(&spec.mechanisms)?;
+    let folder = &spec.command.folder;
+    rustix::process::chdir(folder).step_at("enter", folder)?;
+    set_dumpable_behavior(DumpableBehavior::Dumpable).step("let the gate read the command")?;
+    apply_limits(&spec.limits, cgroup)?;
+    landlock::restrict(ruleset)?;
+    // The filter comes last, so that it need not allow our own set-up.
+    if !spec.mechanisms.has_gate() {
+        jail_sys::seccomp::load(&filter).step("load the seccomp filter")?;
+        return Ok(None);
+    }
+    match jail_sys::seccomp::load_with_listener(&filter) {
+        Err(rustix::io::Errno::BUSY) => Err(Error::ListenerTaken),
+        loaded => loaded.map(Some).step("load the seccomp filter"),
+    }
+}
+
+fn apply_limits(limits: &LimitSpec, cgroup: Option<OwnedFd>) -> Result<(), Error> {
+    if limits.has_cgroup {
+        let procs = cgroup.ok_or(Error::DescriptorLost("the cgroup"))?;
+        // In `cgroup.procs`, 0 stands for the writer.
         rustix::io::write(procs, b"0").step("join the cgroup")?;
     }
-    start.rlimits.apply().step("set the limits")
+    for (resource, limit) in
+        [(Resource::Data, limits.data_bytes), (Resource::Nproc, limits.processes)]
+    {
+        let Some(limit) = limit else { continue };
+        let limit = Some(limit.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
+        setrlimit(resource, Rlimit { current: limit, maximum: limit }).step("set the limits")?;
+    }
+    Ok(())
+}
+
+fn wait_and_execute(
+    command: &CommandSpec,
+    listener: Option<OwnedFd>,
+    to_init: &Channel,
+) -> Result<Infallible, ExecError> {
+    to_init
+        .send_with(&Ok::<(), Failure>(()), listener.as_ref().map(AsFd::as_fd))
+        .step("reach the jail's init")?;
+    drop(listener);
+    let (from_egress, _): (Vec<(String, String)>, _) = receive(to_init, Peer::Init)?;
+
+    let mut variables: BTreeMap<&OsStr, &OsStr> = BTreeMap::new();
+    variables.extend(from_egress.iter().map(|(name, value)| (OsStr::new(name), OsStr::new(value))));
+    // The spec's variables come second, so that the policy can override the egress process's.
+    variables.extend(command.environment.iter().map(|(name, value)| (&**name, &**value)));
+    jail_sys::signal::restore(command.signals).step("restore the signal state")?;
+    execute(&command.arguments, &variables)
+}
+
+/// Does what `execvpe` does, but searches the command's `PATH` and not this process's.
+fn execute(
+    arguments: &[OsString],
+    variables: &BTreeMap<&OsStr, &OsStr>,
+) -> Result<Infallible, ExecError> {
+    let name = arguments.first().cloned().unwrap_or_default();
+    let assignments = variables.iter().map(|(name, value)| [*name, *value].join("=".as_ref()));
+    let environment: Vec<CString> = assignments.map(c_string).collect::<Result<_, _>>()?;
+    let arguments: Vec<CString> = arguments.iter().map(c_string).collect::<Result<_, _>>()?;
+    let path = variables.get(OsStr::new("PATH")).copied();
+    let folders: Vec<PathBuf> =
+        std::env::split_paths(path.unwrap_or(search_path::DEFAULT.as_ref())).collect();
+
+    let mut error = ExecError::NotFound(name.clone());
+    for candidate in search_path::candidates(&name, &folders) {
+        let program = c_string(&candidate)?;
+        let Err(mut errno) = execve(&program, &arguments, &environment);
+        if errno == Errno::ENOEXEC {
+            // A shell runs a file with no `#!` line as a script.
+            let script = [&[c"sh".to_owned(), program][..], &arguments[1..]].concat();
+            Err(errno) = execve(c"/bin/sh", &script, &environment);
+        }
+        if !matches!(errno, Errno::ENOENT | Errno::ENOTDIR) && candidate.exists() {
+            error = ExecError::NotExecutable(name.clone(), errno);
+        }
+    }
+    Err(error)
+}
+
+fn c_string(text: impl AsRef<OsStr>) -> Result<CString, Error> {
+    CString::new(text.as_ref().as_bytes()).step("pass the command its arguments and variables")
 }
 
 /// The child is a copy of this process, so the same address is good in both.
-pub fn check_memory_is_readable(command: Pid) -> Result<(), Error> {
+pub fn check_memory_is_readable(child: Pid) -> Result<(), Error> {
     static SAMPLE: u8 = 1;
     let remote = [RemoteIoVec { base: (&raw const SAMPLE).addr(), len: 1 }];
-    let read = process_vm_readv(
-        nix::unistd::Pid::from_raw(command.as_raw_pid()),
-        &mut [IoSliceMut::new(&mut [0])],
-        &remote,
-    );
-    read.map(drop).map_err(|errno| {
-        Error(format!(
-            "the write gate can't read the command's arguments: {errno}\n\
-             it needs kernel.yama.ptrace_scope at 0 or 1, and process_vm_readv; --mode mounts is weaker, but works without"
-        ))
-    })
+    let child = nix::unistd::Pid::from_raw(child.as_raw_pid());
+    process_vm_readv(child, &mut [IoSliceMut::new(&mut [0])], &remote)
+        .map(drop)
+        .map_err(|errno| Error::MemoryUnreadable(errno.into()))
 }

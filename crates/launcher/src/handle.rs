@@ -1,73 +1,125 @@
-//! Init, as the launcher sees it.
+//! Init, as the supervisor sees it.
 
-use crate::cores::Cores;
-use crate::{Error, Order, Report, Step, init, keeper};
+use crate::error::{Context, Error, Peer};
+use crate::links::receive;
+use crate::role::Role;
+use jail_spec::messages::{InitCommand, InitReport, JailHandle, UserIds};
+use jail_spec::{Namespace, SandboxSpec};
 use jail_sys::channel::Channel;
-use jail_sys::signal::Inherited;
+use jail_sys::process::Child;
 use rustix::pipe::{PipeFlags, pipe_with};
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use rustix::thread::UnshareFlags;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-/// Dropping it ends whatever is inside, as the launcher's death does.
+/// Dropping it ends everything inside and waits for that. The supervisor's death ends it all too.
 pub struct Init {
-    pub pid: Pid,
+    /// Init itself, or else the subreaper that is its parent.
+    child: Child,
+    namespaces: Namespace,
     pub channel: Channel,
     /// Readable once a stopped command runs again, or init is gone.
     pub woken: OwnedFd,
-    has_namespaces: bool,
-    has_ended: std::cell::Cell<bool>,
+}
+
+/// What the supervisor needs in order to look into the jail's mounts, and to add to them.
+pub struct JailHandles {
+    pub(crate) user_namespace: OwnedFd,
+    pub(crate) mount_namespace: OwnedFd,
+    pub(crate) root: OwnedFd,
 }
 
 impl Init {
-    /// Also returns the egress process's end of its channel to init. Call it before any thread starts.
-    pub fn spawn(has_namespaces: bool, signals: Inherited) -> Result<(Init, Channel), Error> {
-        let (channel, launcher) = Channel::pair().step("make a socket pair")?;
-        let (for_egress, egress) = Channel::pair().step("make a socket pair")?;
+    /// Starts init, and also returns the egress process's end of its channel to init.
+    #[tracing::instrument(name = "spawn_init", level = "debug")]
+    pub fn spawn(namespaces: Namespace) -> Result<(Init, Channel), Error> {
+        let (channel, to_supervisor) = Channel::pair().step("make a socket pair")?;
+        let (for_egress, to_egress) = Channel::pair().step("make a socket pair")?;
         let (woken, wake) =
             pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).step("make a pipe")?;
-        let ids = (rustix::process::geteuid(), rustix::process::getegid());
-        let (launcher, egress) = (launcher.into(), egress.into());
-        let links = init::Links { launcher, egress, wake, signals, cores: Cores::now() };
-        let pid = if has_namespaces {
-            // The others are slower to make, so init makes them while the launcher reads the policy.
-            let flags = UnshareFlags::NEWUSER | UnshareFlags::NEWPID;
-            jail_sys::process::spawn(flags, &links.descriptors(), || {
-                init::main(&links, Some(ids), None)
-            })
-            .step("create a user namespace")?
-        } else {
-            keeper::spawn(&links)?
+        let links = [to_supervisor.as_fd(), to_egress.as_fd(), wake.as_fd()];
+        let pid = match namespaces {
+            Namespace::Private => {
+                // Init can't ask for these itself: in its new user namespace it has none yet.
+                let ids = UserIds {
+                    user: rustix::process::geteuid().as_raw(),
+                    group: rustix::process::getegid().as_raw(),
+                };
+                channel.send(&ids).step("reach the jail's init")?;
+                Role::Init
+                    .spawn(UnshareFlags::NEWUSER | UnshareFlags::NEWPID, &links)
+                    .step("create a user namespace")
+                    .map_err(Error::into_namespace_error)?
+            }
+            Namespace::Shared => {
+                Role::Subreaper.spawn(UnshareFlags::empty(), &links).step("start the subreaper")?
+            }
         };
-        links.cores.move_aside(Some(pid));
-        Ok((Init { pid, channel, woken, has_namespaces, has_ended: false.into() }, for_egress))
+        Ok((Init { child: Child::new(pid), namespaces, channel, woken }, for_egress))
     }
 
-    pub fn send(&self, order: &Order) -> Result<(), Error> {
-        self.channel.send(order).step("reach the jail's init")
-    }
-
-    /// Waits to hear that the namespaces work, or why they don't.
-    pub fn wait_until_usable(&self) -> Result<(), Error> {
-        match self.channel.receive().step("hear from the jail's init")? {
-            Some(Report::Usable) => Ok(()),
-            Some(Report::Failed(message)) => Err(Error(message)),
-            _ => Err(Error("the jail's init ended as it started".into())),
+    /// Waits to hear that init has its namespaces, or why it hasn't.
+    pub fn wait_until_alive(&self) -> Result<(), Error> {
+        match self.receive()? {
+            (InitReport::Alive, _) => Ok(()),
+            _ => Err(Error::OutOfTurn(Peer::Init)),
         }
     }
 
-    /// Ends everything inside, and waits until that is done.
-    pub fn end(&self) {
-        // Once it has been waited for, its id may be someone else's.
-        if self.has_ended.replace(true)
-            || !matches!(waitpid(Some(self.pid), WaitOptions::NOHANG), Ok(None))
-        {
-            return;
+    /// Has init build the jail. `cgroup` is the `cgroup.procs` that the command must join.
+    pub fn send_spec(&self, spec: &SandboxSpec, cgroup: Option<BorrowedFd<'_>>) -> Result<(), Error> {
+        self.channel.send_with(spec, cgroup).step("send init its spec")
+    }
+
+    /// Waits until every wall is up. There are no handles where the jail has no namespaces.
+    #[tracing::instrument(name = "wait_for_init", level = "debug", skip_all)]
+    pub fn wait_until_ready(&self) -> Result<Option<JailHandles>, Error> {
+        let mut handles = None;
+        if self.namespaces.is_private() {
+            handles = Some(JailHandles {
+                user_namespace: self.receive_handle(JailHandle::UserNamespace)?,
+                mount_namespace: self.receive_handle(JailHandle::MountNamespace)?,
+                root: self.receive_handle(JailHandle::Root)?,
+            });
         }
-        if self.has_namespaces {
-            let _ = kill_process(self.pid, Signal::KILL);
+        match self.receive()? {
+            (InitReport::Ready, _) => Ok(handles),
+            _ => Err(Error::OutOfTurn(Peer::Init)),
         }
-        let _ = rustix::net::shutdown(self.channel.as_fd(), rustix::net::Shutdown::Both);
-        let _ = waitpid(Some(self.pid), WaitOptions::empty());
+    }
+
+    fn receive_handle(&self, wanted: JailHandle) -> Result<OwnedFd, Error> {
+        match self.receive()? {
+            (InitReport::Handle(handle), fd) if handle == wanted => {
+                fd.ok_or(Error::DescriptorLost("the jail's mounts"))
+            }
+            _ => Err(Error::OutOfTurn(Peer::Init)),
+        }
+    }
+
+    pub fn send(&self, command: &InitCommand) -> Result<(), Error> {
+        self.channel.send(command).step("reach the jail's init")
+    }
+
+    /// The next report. Init's failure and its death are errors.
+    pub fn receive(&self) -> Result<(InitReport, Option<OwnedFd>), Error> {
+        match receive(&self.channel, Peer::Init)? {
+            (InitReport::Failed(failure), _) => Err(Error::Reported(failure)),
+            (InitReport::NamespacesNotPermitted(failure), _) => {
+                Err(Error::NamespacesNotPermitted(failure))
+            }
+            report => Ok(report),
+        }
+    }
+}
+
+impl Drop for Init {
+    fn drop(&mut self) {
+        if self.namespaces.is_shared() {
+            // Only init and the subreaper can end what is inside, so they are asked and not killed.
+            // If the channel is closed already, they have been asked.
+            let _ = rustix::net::shutdown(&self.channel, rustix::net::Shutdown::Both);
+            self.child.wait();
+        }
+        // Dropping `child` kills PID 1, and the kernel then kills all the rest.
     }
 }

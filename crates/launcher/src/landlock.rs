@@ -2,16 +2,19 @@
 //!
 //! Rights are listed one by one. The crate's own groups would grant a host's sockets from ABI 9 on.
 
-use crate::{Error, Step};
-use jail_resolve::Plan;
-use jail_spec::Mode;
-use jail_spec::Rights;
+use crate::error::{Context, Error};
+use jail_spec::{Mechanisms, Rights};
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset,
-    RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope, make_bitflags,
+    RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
+    make_bitflags,
 };
-use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use rustix::fs::{FileType, Mode, OFlags, fcntl_getfl, fstat};
+use rustix::io::Errno;
+use rustix::stdio::{stderr, stdin, stdout};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{Execute | ReadFile | ReadDir});
 const WRITE_FILE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{WriteFile | Truncate});
@@ -21,144 +24,153 @@ const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
 const DEVICE: BitFlags<AccessFs> =
     make_bitflags!(AccessFs::{ReadFile | ReadDir | WriteFile | Truncate | IoctlDev});
 
+/// Both domains, while their rules are being added.
 pub struct Rules {
-    mode: Mode,
-    abi: u8,
-    paths: Vec<(OwnedFd, FileType, Rights)>,
+    mechanisms: Mechanisms,
+    init: Domain,
+    command: Domain,
 }
 
 impl Rules {
-    pub fn new(plan: &Plan) -> Self {
-        Rules { mode: plan.mode, abi: plan.landlock_abi, paths: Vec::new() }
+    pub fn new(mechanisms: Mechanisms) -> Result<Self, Error> {
+        let abi = ABI::from(i32::from(mechanisms.landlock_abi));
+        let (files, scopes) = (AccessFs::from_all(abi), Scope::from_all(abi));
+        // Init is not held to socket paths, since the gate connects for the command after its own checks.
+        let init = Domain::new(files & !AccessFs::ResolveUnix, scopes & Scope::Signal, BitFlags::EMPTY)?;
+        // On the host's network the command may neither bind nor connect: the gate does both for it.
+        let network =
+            if mechanisms.network.is_shared() { AccessNet::from_all(abi) } else { BitFlags::EMPTY };
+        let command =
+            Domain::new(files, scopes & (Scope::Signal | Scope::AbstractUnixSocket), network)?;
+        Ok(Rules { mechanisms, init, command })
     }
 
-    pub fn add(&mut self, fd: OwnedFd, rights: Rights) -> Result<(), Error> {
-        if rights != Rights::Inherited {
-            let kind = FileType::from_raw_mode(fstat(&fd).step("look at a granted path")?.st_mode);
-            self.paths.push((fd, kind, rights));
+    pub fn allow(&mut self, fd: BorrowedFd<'_>, rights: Rights) -> Result<(), Error> {
+        let access = match rights {
+            Rights::Inherited => return Ok(()),
+            Rights::List => AccessFs::ReadDir.into(),
+            Rights::Read => READ,
+            Rights::Write => READ | WRITE,
+            Rights::Device => DEVICE,
+            Rights::Connect => AccessFs::ResolveUnix.into(),
+        };
+        self.init.allow(fd, access)?;
+        // Where there is a gate, the command itself may change no file at all.
+        let is_gated = rights == Rights::Write && self.mechanisms.has_gate();
+        self.command.allow(fd, if is_gated { READ } else { access })
+    }
+
+    /// Adds what the spec's paths don't cover, and returns init's ruleset and the command's.
+    #[tracing::instrument(name = "finish_landlock_rules", level = "debug", skip_all)]
+    pub fn finish(
+        mut self,
+        run_dir: Option<BorrowedFd<'_>>,
+    ) -> Result<(RulesetCreated, RulesetCreated), Error> {
+        if let Some(run_dir) = run_dir {
+            self.init.allow(run_dir, READ | WRITE)?;
         }
-        Ok(())
-    }
-
-    pub fn for_init(&self, undo_dir: &OwnedFd) -> Result<RulesetCreated, Error> {
-        // The gate connects to sockets for the command, after checks of its own.
-        let mut builder =
-            Builder::new(self.abi, AccessFs::ResolveUnix.into(), Scope::Signal.into(), false)?;
-        builder.allow_views(&self.paths, WRITE)?;
-        builder.allow(undo_dir.as_fd(), FileType::Directory, READ | WRITE)?;
-        let terminals =
-            ["/dev/ptmx", "/dev/pts"].into_iter().filter(|_| !self.mode.has_namespaces());
-        for file in terminals.filter_map(|path| {
-            rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, rustix::fs::Mode::empty()).ok()
-        }) {
-            builder.allow(file.as_fd(), FileType::Unknown, DEVICE)?;
+        if self.mechanisms.mounts.is_shared() {
+            // The gate opens pseudo-terminals for the command, which may not open the user's others.
+            for path in ["/dev/ptmx", "/dev/pts"] {
+                self.init.allow_if_present(path.as_ref(), DEVICE)?;
+            }
         }
-        builder.allow_standard_streams()?;
-        Ok(builder.ruleset)
-    }
-
-    pub fn for_command(&self) -> Result<RulesetCreated, Error> {
-        let scopes = Scope::Signal | Scope::AbstractUnixSocket;
-        let mut builder =
-            Builder::new(self.abi, BitFlags::EMPTY, scopes, !self.mode.has_namespaces())?;
-        builder
-            .allow_views(&self.paths, if self.mode.has_gate() { BitFlags::EMPTY } else { WRITE })?;
-        builder.allow_standard_streams()?;
-        Ok(builder.ruleset)
+        for stream in [stdin(), stdout(), stderr()] {
+            let access = rights_to_reopen(stream).step("look at a standard stream")?;
+            // Landlock takes no rule for a pipe, a socket or a file in memory, and needs none. For
+            // anything else, a missing rule only means that `/dev/stdout` can't be reopened.
+            let _ = self.init.allow(stream, access);
+            let _ = self.command.allow(stream, access);
+        }
+        Ok((self.init.ruleset, self.command.ruleset))
     }
 }
 
-struct Builder {
+/// `/dev/stdout` and its like reopen the file, which then needs the rights that it was opened with.
+fn rights_to_reopen(stream: BorrowedFd<'_>) -> Result<BitFlags<AccessFs>, Errno> {
+    if FileType::from_raw_mode(fstat(stream)?.st_mode).is_dir() {
+        return Ok(BitFlags::EMPTY);
+    }
+    if rustix::termios::isatty(stream) {
+        return Ok(DEVICE);
+    }
+    Ok(match fcntl_getfl(stream)? & OFlags::ACCMODE {
+        OFlags::RDONLY => AccessFs::ReadFile.into(),
+        OFlags::WRONLY => WRITE_FILE,
+        _ => WRITE_FILE | AccessFs::ReadFile,
+    })
+}
+
+/// The subreaper reads `/proc`, and empties and removes the run's temporary folder.
+pub fn for_subreaper(temporary_dir: Option<&Path>) -> Result<RulesetCreated, Error> {
+    // Its seccomp filter refuses whatever later ABIs add.
+    let mut domain = Domain::new(AccessFs::from_all(ABI::V2), BitFlags::EMPTY, BitFlags::EMPTY)?;
+    domain.allow_if_present("/proc".as_ref(), AccessFs::ReadFile | AccessFs::ReadDir)?;
+    if let Some(folder) = temporary_dir {
+        domain.allow_if_present(folder, AccessFs::ReadDir | AccessFs::RemoveFile)?;
+        domain.allow_if_present(folder.parent().unwrap_or(folder), AccessFs::RemoveDir.into())?;
+    }
+    Ok(domain.ruleset)
+}
+
+#[tracing::instrument(name = "enforce_landlock", level = "debug", skip_all)]
+pub fn restrict(ruleset: RulesetCreated) -> Result<(), Error> {
+    let status = ruleset.restrict_self().map_err(io::Error::other);
+    match status.step("enforce the Landlock rules")?.ruleset {
+        RulesetStatus::FullyEnforced => Ok(()),
+        RulesetStatus::PartiallyEnforced | RulesetStatus::NotEnforced => Err(Error::LandlockPartial),
+    }
+}
+
+struct Domain {
     ruleset: RulesetCreated,
     handled: BitFlags<AccessFs>,
 }
 
-impl Builder {
+impl Domain {
+    /// A domain that refuses all of these, until rules are added.
     fn new(
-        abi: u8,
-        unhandled: BitFlags<AccessFs>,
+        files: BitFlags<AccessFs>,
         scopes: BitFlags<Scope>,
-        close_network: bool,
+        network: BitFlags<AccessNet>,
     ) -> Result<Self, Error> {
-        let abi = ABI::from(i32::from(abi));
-        let handled = AccessFs::from_all(abi) & !unhandled;
-        let (scopes, network) = (scopes & Scope::from_all(abi), AccessNet::from_all(abi));
-        let mut ruleset = Ruleset::default()
-            .set_compatibility(CompatLevel::HardRequirement)
-            .handle_access(handled);
-        if !scopes.is_empty() {
-            ruleset = ruleset.and_then(|ruleset| ruleset.scope(scopes));
-        }
-        if close_network && !network.is_empty() {
-            ruleset = ruleset.and_then(|ruleset| ruleset.handle_access(network));
-        }
-        Ok(Builder {
-            ruleset: ruleset.and_then(Ruleset::create).step("create a Landlock ruleset")?,
-            handled,
-        })
+        let ruleset = create_ruleset(files, scopes, network).map_err(io::Error::other);
+        Ok(Domain { ruleset: ruleset.step("create a Landlock ruleset")?, handled: files })
     }
 
-    fn allow(
-        &mut self,
-        fd: BorrowedFd<'_>,
-        kind: FileType,
-        access: BitFlags<AccessFs>,
-    ) -> Result<(), Error> {
-        let is_folder = kind.is_dir()
-            || kind == FileType::Unknown
-                && fstat(fd).is_ok_and(|s| FileType::from_raw_mode(s.st_mode).is_dir());
-        let access = access
-            & self.handled
-            & if is_folder { BitFlags::ALL } else { AccessFs::from_file(ABI::V10) };
+    fn allow(&mut self, fd: BorrowedFd<'_>, access: BitFlags<AccessFs>) -> Result<(), Error> {
+        let mut access = access & self.handled;
+        if !FileType::from_raw_mode(fstat(fd).step("look at a granted path")?.st_mode).is_dir() {
+            // The kernel refuses a rule that gives a file the rights which only a folder can have.
+            access &= AccessFs::from_file(ABI::V10);
+        }
         if !access.is_empty() {
-            (&mut self.ruleset)
-                .add_rule(PathBeneath::new(fd, access))
-                .step("add a Landlock rule")?;
+            let added = (&mut self.ruleset).add_rule(PathBeneath::new(fd, access));
+            added.map_err(io::Error::other).step("add a Landlock rule")?;
         }
         Ok(())
     }
 
-    fn allow_views(
-        &mut self,
-        paths: &[(OwnedFd, FileType, Rights)],
-        write: BitFlags<AccessFs>,
-    ) -> Result<(), Error> {
-        paths.iter().try_for_each(|(fd, kind, rights)| {
-            let access = match rights {
-                Rights::Inherited => BitFlags::EMPTY,
-                Rights::List => AccessFs::ReadDir.into(),
-                Rights::Read => READ,
-                Rights::Write => READ | write,
-                Rights::Device => DEVICE,
-                Rights::Connect => AccessFs::ResolveUnix.into(),
-            };
-            self.allow(fd.as_fd(), *kind, access)
-        })
-    }
-
-    /// `/dev/stdout` and its like reopen the file, which then needs the rights that it was opened with.
-    fn allow_standard_streams(&mut self) -> Result<(), Error> {
-        for fd in [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()] {
-            let (Ok(stat), Ok(flags)) = (fstat(fd), fcntl_getfl(fd)) else { continue };
-            let kind = FileType::from_raw_mode(stat.st_mode);
-            let access = match flags & OFlags::ACCMODE {
-                _ if rustix::termios::isatty(fd) => DEVICE,
-                OFlags::RDONLY => AccessFs::ReadFile.into(),
-                OFlags::WRONLY => WRITE_FILE,
-                _ => WRITE_FILE | AccessFs::ReadFile,
-            };
-            // Landlock takes no rule for a pipe, a socket or a file in memory, and needs none.
-            let _ = (!kind.is_dir()).then(|| self.allow(fd, kind, access));
+    fn allow_if_present(&mut self, path: &Path, access: BitFlags<AccessFs>) -> Result<(), Error> {
+        match rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+            Err(Errno::NOENT) => Ok(()),
+            opened => self.allow(opened.step_at("open", path)?.as_fd(), access),
         }
-        Ok(())
     }
 }
 
-pub fn restrict(ruleset: RulesetCreated) -> Result<(), Error> {
-    match ruleset.restrict_self().step("enforce the Landlock rules")?.ruleset {
-        RulesetStatus::FullyEnforced => Ok(()),
-        _ => Err(Error(
-            "this kernel enforces only part of the Landlock rules\nsee `jail doctor`".into(),
-        )),
+fn create_ruleset(
+    files: BitFlags<AccessFs>,
+    scopes: BitFlags<Scope>,
+    network: BitFlags<AccessNet>,
+) -> Result<RulesetCreated, RulesetError> {
+    let mut ruleset =
+        Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(files)?;
+    if !scopes.is_empty() {
+        ruleset = ruleset.scope(scopes)?;
     }
+    if !network.is_empty() {
+        ruleset = ruleset.handle_access(network)?;
+    }
+    ruleset.create()
 }

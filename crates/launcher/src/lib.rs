@@ -1,42 +1,46 @@
 //! Builds the jail and runs the command in it.
 //!
-//! [`Init::spawn`] forks the process that becomes PID 1 inside. It is told everything else in
-//! messages, so it never holds what the launcher reads afterwards.
+//! | Process | Files |
+//! | --- | --- |
+//! | supervisor | `handle`, `probe`, `overmounts/watch` |
+//! | init | `init/`, with `mounts`, `landlock` and `seccomp/` |
+//! | command, until it is executed | `command` |
+//! | subreaper, remount, standby | `subreaper`, `overmounts/remount`, `standby` |
+//!
+//! The order in which the walls go up is `lock_down` in `init/lock_down.rs`.
+
 #![forbid(unsafe_code)]
 
-mod builder;
 mod command;
-mod cores;
-pub mod covers;
-mod doors;
+mod error;
 mod handle;
 mod init;
-mod keeper;
 mod landlock;
-pub mod limits;
+mod links;
 mod mounts;
-mod namespaces;
-mod privileges;
+mod overmounts;
 pub mod probe;
-mod protocol;
+mod reaping;
+mod role;
 mod seccomp;
-pub mod terminal;
+pub mod standby;
+mod subreaper;
 
-pub use handle::Init;
-pub use protocol::{Order, Report, Start};
+pub use error::Error;
+pub use handle::{Init, JailHandles};
+pub use overmounts::OvermountWatcher;
+pub use role::Role;
 
-/// A step of the set-up that failed.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
-
-/// Names the step that an error came from.
-trait Step<T> {
-    fn step(self, what: impl std::fmt::Display) -> Result<T, Error>;
-}
-
-impl<T, E: std::fmt::Display> Step<T> for Result<T, E> {
-    fn step(self, what: impl std::fmt::Display) -> Result<T, Error> {
-        self.map_err(|error| Error(format!("can't {what}: {error}")))
-    }
+/// The `main` of a helper process. It returns the exit status.
+pub fn run_helper(role: Role) -> u8 {
+    let _process = tracing::debug_span!("helper", name = role.name()).entered();
+    let result = match role {
+        Role::Init => init::run_in_namespaces(),
+        Role::Subreaper => subreaper::run(),
+        Role::Remount => overmounts::remount::run(),
+        Role::Standby => standby::run(),
+    };
+    // A helper reports its errors over its channel. One that arrives here had no channel to use,
+    // and the supervisor ends the run when it sees that the helper is gone.
+    if result.is_ok() { 0 } else { jail_spec::EXIT_REFUSED }
 }

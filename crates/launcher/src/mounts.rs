@@ -1,14 +1,14 @@
-//! Builds the new root from the plan's views.
+//! The new root, and the mounts in it. Init makes them, and the remount process lays one again.
 
-use crate::{Error, Step};
-use jail_spec::text::printable;
+use crate::error::{Context, Error};
 use jail_spec::{MountSpec, Source};
 use jail_sys::files::{force_dir, set_aside};
 use jail_sys::kernel::restrict_mounts;
 use rustix::fs::{
-    AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat, openat2, statat, symlinkat,
+    AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, fstat, mknodat, openat, openat2,
+    readlinkat, statat, symlinkat,
 };
-use rustix::io::{Errno, Result as SysResult};
+use rustix::io::Errno;
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags as Attr, MountPropagationFlags, MoveMountFlags,
     OpenTreeFlags, UnmountFlags, fsconfig_create, fsconfig_set_string, fsmount, fsopen,
@@ -19,229 +19,214 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
-const PLAIN: Attr = Attr::MOUNT_ATTR_NOSUID.union(Attr::MOUNT_ATTR_NODEV);
-const COPY: OpenTreeFlags = OpenTreeFlags::OPEN_TREE_CLONE
+/// `libc` lacks this flag of `statvfs` for musl.
+const ST_RELATIME: u64 = 0x1000;
+const NOSUID_NODEV: Attr = Attr::MOUNT_ATTR_NOSUID.union(Attr::MOUNT_ATTR_NODEV);
+const CLONE_TREE: OpenTreeFlags = OpenTreeFlags::OPEN_TREE_CLONE
     .union(OpenTreeFlags::OPEN_TREE_CLOEXEC)
     .union(OpenTreeFlags::AT_EMPTY_PATH);
 
-pub struct Root {
+/// Where a mount goes. Mount points are only ever made in `jail`'s own folders, never in the user's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MountPoint {
+    InNewRoot,
+    /// In another folder in memory, or in the private home.
+    InOwnFolder,
+    /// In a tree of the host's.
+    MustExist,
+}
+
+pub struct NewRoot {
     top: OwnedFd,
     proc: OwnedFd,
     /// Folders in memory that become read-only once the mount points in them are made.
     to_seal: RefCell<Vec<OwnedFd>>,
 }
 
-impl Root {
-    pub fn new() -> Result<Root, Error> {
+impl NewRoot {
+    pub fn new() -> Result<NewRoot, Error> {
         mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
             .step("detach the mounts from the host's")?;
-        // Read-only, because root needs no capability to write /proc/sys.
-        let proc =
-            new_filesystem("proc", &[], PLAIN | Attr::MOUNT_ATTR_RDONLY | Attr::MOUNT_ATTR_NOEXEC)
-                .step("mount /proc")?;
-        let top = new_filesystem("tmpfs", &[("mode", "0755")], PLAIN).step("mount a tmpfs")?;
+        let proc = new_proc().step("mount /proc")?;
+        let top = new_tmpfs("0755", NOSUID_NODEV).step("mount a tmpfs")?;
         // Paths go on resolving in the old root, which this only lies on top of.
         move_mount(&top, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)
             .step("attach the new root")?;
-        Ok(Root { top, proc, to_seal: RefCell::default() })
+        Ok(NewRoot { top, proc, to_seal: RefCell::default() })
     }
 
-    pub fn top(&self) -> Result<OwnedFd, Error> {
-        self.top.try_clone().step("copy a descriptor")
-    }
-
-    pub fn folder(&self, path: &Path) -> SysResult<OwnedFd> {
+    fn folder(&self, path: &Path) -> Result<OwnedFd, Errno> {
         force_dir(&self.top, relative(path))
     }
 
-    /// The folder on a mount of its own, which is attached nowhere and which `seal` leaves writable.
-    pub fn lasting_writable(&self, path: &Path) -> SysResult<OwnedFd> {
-        open_tree(self.folder(path)?, "", COPY)
+    /// The folder on a mount of its own, which is attached nowhere and which `pivot` leaves writable.
+    pub fn writable_alias(&self, path: &Path) -> Result<OwnedFd, Errno> {
+        open_tree(self.folder(path)?, "", CLONE_TREE)
     }
 
-    /// Puts one view in place, and returns the descriptor for its Landlock rule.
+    /// Puts one mount in place, and returns the descriptor for its Landlock rule. A link has none.
     pub fn place(
         &self,
-        view: &MountSpec,
+        spec: &MountSpec,
         source: Option<OwnedFd>,
-        earlier: &[MountSpec],
-        support: &Path,
-    ) -> Result<Option<OwnedFd>, Error> {
-        let outer = earlier.iter().rfind(|outer| {
-            view.path.starts_with(&outer.path) && !matches!(outer.source, Source::Link(_))
-        });
-        // Mount points are only ever made in jail's own folders, and never in the user's.
-        let is_ours =
-            outer.is_none_or(|outer| matches!(outer.source, Source::Memory | Source::Private(_)));
-        let placed = self.try_place(view, source, is_ours, outer.is_none(), support);
-        placed.step(format!("put {} into the jail", printable(&view.path)))
-    }
-
-    fn try_place(
-        &self,
-        view: &MountSpec,
-        source: Option<OwnedFd>,
-        is_ours: bool,
-        on_top: bool,
-        support: &Path,
+        mount_point: MountPoint,
+        support_dir: &Path,
     ) -> io::Result<Option<OwnedFd>> {
-        let (parent, name) =
-            (view.path.parent().unwrap_or(&view.path), view.path.file_name().unwrap_or_default());
-        let (mount, rule) = match (&view.source, source) {
-            (Source::Link(target), _) => {
-                return Ok(make_link(&self.folder(parent)?, name, target).map(|()| None)?);
+        let parent = spec.path.parent().unwrap_or(&spec.path);
+        let name = spec.path.file_name().unwrap_or_default();
+        let mount = match &spec.source {
+            Source::Link(target) => {
+                make_link(&self.folder(parent)?, name, target)?;
+                return Ok(None);
             }
-            (Source::Memory, _) if on_top && view.read_only => {
-                return Ok(Some(self.folder(&view.path)?));
+            // The new root is itself a read-only folder in memory.
+            Source::Memory if spec.read_only && mount_point == MountPoint::InNewRoot => {
+                return Ok(Some(self.folder(&spec.path)?));
             }
-            (Source::Memory, _) => (
-                new_filesystem(
-                    "tmpfs",
-                    &[("mode", if view.read_only { "0755" } else { "1777" })],
-                    PLAIN,
-                )?,
-                None,
-            ),
-            (Source::Proc, _) => (self.proc.try_clone()?, None),
-            (Source::Terminals, _) => (
-                new_filesystem(
-                    "devpts",
-                    &[("ptmxmode", "0666"), ("mode", "0620")],
-                    Attr::MOUNT_ATTR_NOSUID,
-                )?,
-                None,
-            ),
-            (Source::File(content), _) => {
-                let stand_in = stand_in_path(support, content);
-                let dir = self.folder(stand_in.parent().unwrap_or(support))?;
-                match write_file(&dir, stand_in.file_name().unwrap_or_default(), content) {
-                    Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-                        return Err(error);
-                    }
-                    _ => (
-                        bind(
-                            &openat(&self.top, relative(&stand_in), HANDLE, Mode::empty())?,
-                            view,
-                        )?,
-                        None,
-                    ),
-                }
+            Source::Memory if spec.read_only => {
+                let mount = new_tmpfs("0755", NOSUID_NODEV)?;
+                self.to_seal.borrow_mut().push(mount.try_clone()?);
+                mount
             }
-            (_, Some(source)) => (bind(&source, view)?, Some(source)),
-            (_, None) => return Err(Errno::NOENT.into()),
+            Source::Memory => new_tmpfs("1777", NOSUID_NODEV)?,
+            Source::Proc => self.proc.try_clone()?,
+            Source::Terminals => {
+                let options = [("ptmxmode", "0666"), ("mode", "0620")];
+                new_filesystem("devpts", &options, Attr::MOUNT_ATTR_NOSUID)?
+            }
+            Source::File(content) => bind(&self.stand_in(support_dir, content)?, spec)?,
+            Source::Host | Source::Private(_) | Source::Device(_) => {
+                bind(source.as_ref().ok_or(Errno::NOENT)?, spec)?
+            }
         };
-        let target = match (is_ours, FileType::from_raw_mode(fstat(&mount)?.st_mode).is_dir()) {
-            (false, _) => openat2(
-                &self.top,
-                relative(&view.path),
-                HANDLE,
-                Mode::empty(),
-                ResolveFlags::NO_SYMLINKS,
-            )?,
-            (true, true) => self.folder(&view.path)?,
-            (true, false) => make_file(&self.folder(parent)?, name)?,
+        let target = if mount_point == MountPoint::MustExist {
+            openat2(&self.top, relative(&spec.path), HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS)?
+        } else if is_folder(&mount)? {
+            self.folder(&spec.path)?
+        } else {
+            make_file(&self.folder(parent)?, name)?
         };
         attach(&mount, &target)?;
-        if view.source == Source::Memory && view.read_only {
-            self.to_seal.borrow_mut().push(mount.try_clone()?);
-        }
-        Ok(Some(rule.unwrap_or(mount)))
+        Ok(Some(source.unwrap_or(mount)))
     }
 
+    /// A read-only file in the support folder that holds `content`. Equal contents share one.
+    fn stand_in(&self, support_dir: &Path, content: &[u8]) -> io::Result<OwnedFd> {
+        let path = stand_in_path(support_dir, content);
+        let dir = self.folder(path.parent().unwrap_or(support_dir))?;
+        let name = path.file_name().unwrap_or_default();
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        match openat(&dir, name, flags, Mode::from(0o444)) {
+            Ok(file) => File::from(file).write_all(content)?,
+            Err(Errno::EXIST) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+        Ok(openat(&dir, name, HANDLE, Mode::empty())?)
+    }
+
+    /// Makes this the root, lets go of the host's, and makes the folders in memory read-only.
+    #[tracing::instrument(name = "pivot_root", level = "debug", skip_all)]
     pub fn pivot(&self) -> Result<(), Error> {
         rustix::process::fchdir(&self.top).step("enter the new root")?;
         rustix::process::pivot_root(".", ".").step("switch to the new root")?;
         rustix::mount::unmount(".", UnmountFlags::DETACH).step("let go of the old root")?;
-        rustix::process::chdir("/").step("enter the new root")
-    }
-
-    pub fn seal(self) -> Result<(), Error> {
-        let mut all = self.to_seal.into_inner().into_iter().chain([self.top]);
-        all.try_for_each(|mount| restrict_mounts(mount.as_fd(), Attr::MOUNT_ATTR_RDONLY, false))
-            .step("make the root read-only")
-    }
-}
-
-/// The path was free of links when it was checked, and has to be so now.
-pub fn open_source(path: &Path, view: &MountSpec) -> Result<OwnedFd, Error> {
-    let opened =
-        openat2(CWD, path, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS).and_then(|fd| {
-            let kind = FileType::from_raw_mode(fstat(&fd)?.st_mode);
-            let is_wrong = matches!(view.source, Source::Device(_))
-                != (kind.is_char_device() || kind.is_block_device());
-            if is_wrong { Err(Errno::NODEV) } else { Ok(fd) }
-        });
-    opened.step(format!("open {}", printable(path)))
-}
-
-/// Lays a cover again, from inside the finished jail.
-pub fn cover_again(view: &MountSpec, support: &Path) -> io::Result<()> {
-    let target = openat2(CWD, &view.path, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
-    let mount = match &view.source {
-        Source::Host => bind(&target, view)?,
-        _ if FileType::from_raw_mode(fstat(&target)?.st_mode).is_dir() => {
-            new_filesystem("tmpfs", &[("mode", "0755")], PLAIN | Attr::MOUNT_ATTR_RDONLY)?
+        rustix::process::chdir("/").step("enter the new root")?;
+        for mount in self.to_seal.take().iter().chain([&self.top]) {
+            restrict_mounts(mount.as_fd(), Attr::MOUNT_ATTR_RDONLY, false)
+                .step("make the root read-only")?;
         }
+        Ok(())
+    }
+}
+
+impl AsFd for NewRoot {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.top.as_fd()
+    }
+}
+
+/// Lays an overmount on `target` again, from inside the finished jail.
+pub fn overmount_again(spec: &MountSpec, target: &OwnedFd, support_dir: &Path) -> io::Result<()> {
+    let mount = match &spec.source {
+        Source::Host => bind(target, spec)?,
+        _ if is_folder(target)? => new_tmpfs("0755", NOSUID_NODEV | Attr::MOUNT_ATTR_RDONLY)?,
         Source::File(content) => {
-            bind(&openat(CWD, stand_in_path(support, content), HANDLE, Mode::empty())?, view)?
+            bind(&openat(CWD, stand_in_path(support_dir, content), HANDLE, Mode::empty())?, spec)?
         }
         _ => return Err(Errno::NOTDIR.into()),
     };
-    Ok(attach(&mount, &target)?)
+    Ok(attach(&mount, target)?)
 }
 
-fn stand_in_path(support: &Path, content: &[u8]) -> PathBuf {
+fn stand_in_path(support_dir: &Path, content: &[u8]) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     content.hash(&mut hasher);
-    support.join(format!("stand-ins/{:016x}", hasher.finish()))
+    support_dir.join(format!("stand-ins/{:016x}", hasher.finish()))
 }
 
 fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
 }
 
-fn new_filesystem(kind: &str, options: &[(&str, &str)], attributes: Attr) -> SysResult<OwnedFd> {
+fn is_folder(fd: &OwnedFd) -> Result<bool, Errno> {
+    Ok(FileType::from_raw_mode(fstat(fd)?.st_mode).is_dir())
+}
+
+fn new_proc() -> Result<OwnedFd, Errno> {
+    // It is read-only, because root needs no capability to write `/proc/sys`.
+    let mut attributes = NOSUID_NODEV | Attr::MOUNT_ATTR_RDONLY | Attr::MOUNT_ATTR_NOEXEC;
+    // In a user namespace, the kernel only allows a `/proc` that treats access times as the host's does.
+    let host = rustix::fs::statvfs("/proc")?.f_flag.bits();
+    if host & libc::ST_NOATIME != 0 {
+        attributes |= Attr::MOUNT_ATTR_NOATIME;
+    } else if host & ST_RELATIME == 0 {
+        attributes |= Attr::MOUNT_ATTR_STRICTATIME;
+    }
+    if host & libc::ST_NODIRATIME != 0 {
+        attributes |= Attr::MOUNT_ATTR_NODIRATIME;
+    }
+    new_filesystem("proc", &[], attributes)
+}
+
+fn new_tmpfs(mode: &str, attributes: Attr) -> Result<OwnedFd, Errno> {
+    new_filesystem("tmpfs", &[("mode", mode)], attributes)
+}
+
+fn new_filesystem(kind: &str, options: &[(&str, &str)], attributes: Attr) -> Result<OwnedFd, Errno> {
     let context = fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
-    options.iter().try_for_each(|(key, value)| fsconfig_set_string(&context, *key, *value))?;
+    for (key, value) in options {
+        fsconfig_set_string(&context, *key, *value)?;
+    }
     fsconfig_create(&context)?;
     fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)
 }
 
-fn bind(source: &OwnedFd, view: &MountSpec) -> SysResult<OwnedFd> {
-    let tree = open_tree(source, "", COPY | OpenTreeFlags::AT_RECURSIVE)?;
-    let mut attributes =
-        if matches!(view.source, Source::Device(_)) { Attr::MOUNT_ATTR_NOSUID } else { PLAIN };
-    attributes.set(Attr::MOUNT_ATTR_RDONLY, view.read_only);
-    restrict_mounts(tree.as_fd(), attributes, true).map(|()| tree)
+fn bind(source: &OwnedFd, spec: &MountSpec) -> Result<OwnedFd, Errno> {
+    let tree = open_tree(source, "", CLONE_TREE | OpenTreeFlags::AT_RECURSIVE)?;
+    let is_device = matches!(spec.source, Source::Device(_));
+    let mut attributes = if is_device { Attr::MOUNT_ATTR_NOSUID } else { NOSUID_NODEV };
+    attributes.set(Attr::MOUNT_ATTR_RDONLY, spec.read_only);
+    restrict_mounts(tree.as_fd(), attributes, true)?;
+    Ok(tree)
 }
 
-fn attach(mount: &OwnedFd, target: &OwnedFd) -> SysResult<()> {
-    move_mount(
-        mount,
-        "",
-        target,
-        "",
-        MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH,
-    )
-}
-
-fn write_file(dir: &OwnedFd, name: &OsStr, content: &[u8]) -> io::Result<()> {
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    File::from(openat(dir, name, flags, Mode::from(0o444))?).write_all(content)
+fn attach(mount: &OwnedFd, target: &OwnedFd) -> Result<(), Errno> {
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    move_mount(mount, "", target, "", flags)
 }
 
 /// A file to mount over. In the private home, an earlier run may have left anything at its name.
-fn make_file(dir: &OwnedFd, name: &OsStr) -> SysResult<OwnedFd> {
+fn make_file(dir: &OwnedFd, name: &OsStr) -> Result<OwnedFd, Errno> {
     let kind = statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)
         .map(|stat| FileType::from_raw_mode(stat.st_mode));
     if matches!(kind, Ok(FileType::Directory | FileType::Symlink)) {
         set_aside(dir, name)?;
     }
-    match rustix::fs::mknodat(dir, name, FileType::RegularFile, Mode::RUSR | Mode::WUSR, 0) {
+    match mknodat(dir, name, FileType::RegularFile, Mode::RUSR | Mode::WUSR, 0) {
         Ok(()) | Err(Errno::EXIST) => {
             openat2(dir, name, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS)
         }
@@ -249,14 +234,15 @@ fn make_file(dir: &OwnedFd, name: &OsStr) -> SysResult<OwnedFd> {
     }
 }
 
-fn make_link(dir: &OwnedFd, name: &OsStr, target: &Path) -> SysResult<()> {
-    let is_there = || {
-        rustix::fs::readlinkat(dir, name, Vec::new())
-            .is_ok_and(|old| old.as_bytes() == target.as_os_str().as_encoded_bytes())
-    };
+fn make_link(dir: &OwnedFd, name: &OsStr, target: &Path) -> Result<(), Errno> {
     match symlinkat(target, dir, name) {
-        Err(Errno::EXIST) if is_there() => Ok(()),
-        Err(Errno::EXIST) => set_aside(dir, name).and_then(|()| symlinkat(target, dir, name)),
-        other => other,
+        Err(Errno::EXIST) => {}
+        made => return made,
     }
+    let old = readlinkat(dir, name, Vec::new());
+    if old.is_ok_and(|old| old.as_bytes() == target.as_os_str().as_encoded_bytes()) {
+        return Ok(());
+    }
+    set_aside(dir, name)?;
+    symlinkat(target, dir, name)
 }

@@ -1,71 +1,56 @@
-//! What this machine can enforce, found by trying.
+//! What this machine can enforce, found by trying. It runs in the supervisor.
 
-use crate::{Error, Init};
-use jail_sys::signal::Inherited;
-use nix::sys::signal::SigSet;
+use crate::command::check_memory_is_readable;
+use crate::error::{Context, Error};
+use crate::handle::Init;
+use jail_spec::{KernelSupport, Namespace};
+use jail_sys::filter::allow_everything;
+use jail_sys::process::{Child, fork};
 use rustix::io::Errno;
-use rustix::process::{WaitOptions, waitpid};
+use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
+use std::os::fd::AsRawFd;
 
-/// Renames across folders need ABI 2, and nothing works without those.
-pub const MIN_LANDLOCK_ABI: u8 = 2;
-
-pub fn landlock_abi() -> Result<u8, Error> {
-    let cause = match jail_sys::kernel::landlock_abi() {
-        Ok(abi) if abi >= MIN_LANDLOCK_ABI => return Ok(abi),
-        Ok(abi) => format!(
-            "this kernel has Landlock ABI {abi}, and jail needs {MIN_LANDLOCK_ABI}\nuse Linux 5.19 or later"
-        ),
-        Err(Errno::OPNOTSUPP) => {
-            "Landlock is switched off in this kernel\nadd `landlock` to the `lsm=` boot parameter"
-                .into()
-        }
-        Err(errno) => format!(
-            "Landlock isn't available: {errno}\nuse Linux 5.19 or later, and a container runtime that allows it"
-        ),
+#[tracing::instrument(name = "probe_kernel", level = "debug")]
+pub fn kernel() -> Result<KernelSupport, Error> {
+    let landlock_abi = match jail_sys::kernel::landlock_abi() {
+        Ok(abi) => abi,
+        Err(Errno::OPNOTSUPP) => return Err(Error::LandlockSwitchedOff),
+        Err(errno) => return Err(Error::LandlockUnavailable(errno.into())),
     };
-    Err(Error(cause))
+    let kernel = KernelSupport { landlock_abi, has_pidfd_getfd: can_copy_own_descriptor() };
+    if !kernel.is_enough() {
+        return Err(Error::LandlockTooOld(landlock_abi));
+    }
+    Ok(kernel)
 }
 
+fn can_copy_own_descriptor() -> bool {
+    let own = pidfd_open(getpid(), PidfdFlags::empty());
+    own.and_then(|own| pidfd_getfd(&own, own.as_raw_fd(), PidfdGetfdFlags::empty())).is_ok()
+}
+
+/// Whether init can be given its namespaces.
 pub fn namespaces() -> Result<(), Error> {
-    let signals = Inherited::take(&SigSet::empty()).map_err(|errno| Error(errno.to_string()))?;
-    let (init, _) = Init::spawn(true, signals)?;
-    let result = init.wait_until_usable();
-    init.end();
-    result
+    let (init, _for_egress) = Init::spawn(Namespace::Private)?;
+    init.wait_until_alive()
 }
 
 /// Whether a filter with a listener can be loaded, and a child's memory read.
 pub fn gate() -> Result<(), Error> {
-    let attempt = || {
-        let allow = seccompiler::sock_filter {
-            code: libc::BPF_RET as u16,
-            jt: 0,
-            jf: 0,
-            k: libc::SECCOMP_RET_ALLOW,
-        };
+    let load_listener = || {
         let loaded = rustix::thread::set_no_new_privs(true)
-            .and_then(|()| jail_sys::seccomp::load_with_listener(&[allow]));
+            .and_then(|()| jail_sys::seccomp::load_with_listener(&allow_everything()));
         loaded.map_or_else(Errno::raw_os_error, |_| 0)
     };
-    let child = jail_sys::process::fork(attempt).map_err(|error| Error(error.to_string()))?;
-    match waitpid(Some(child), WaitOptions::empty())
-        .ok()
-        .flatten()
-        .and_then(|(_, status)| status.exit_status())
-    {
+    let mut loader = Child::new(fork(load_listener).step("start a process")?);
+    match loader.wait().and_then(|status| status.exit_status()) {
         Some(0) => {}
-        Some(libc::EBUSY) => return Err(Error("the one seccomp listener is taken (EBUSY)".into())),
-        status => {
-            return Err(Error(format!(
-                "seccomp refuses a listener: {}",
-                Errno::from_raw_os_error(status.unwrap_or(libc::EPERM))
-            )));
+        Some(libc::EBUSY) => return Err(Error::ListenerTaken),
+        errno => {
+            let errno = Errno::from_raw_os_error(errno.unwrap_or(libc::EPERM));
+            return Err(errno).step("load a seccomp filter with a listener");
         }
     }
-    let sleeper = jail_sys::process::fork(|| nix::unistd::sleep(10) as i32)
-        .map_err(|error| Error(error.to_string()))?;
-    let result = crate::command::check_memory_is_readable(sleeper);
-    let _ = rustix::process::kill_process(sleeper, rustix::process::Signal::KILL);
-    let _ = waitpid(Some(sleeper), WaitOptions::empty());
-    result
+    let sleeper = Child::new(fork(|| nix::unistd::sleep(10) as i32).step("start a process")?);
+    check_memory_is_readable(sleeper.pid())
 }

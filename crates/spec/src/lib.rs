@@ -27,7 +27,7 @@ pub use event::{Decision, Event, Kind, Remedy};
 pub use mechanisms::{EnforcedBy, KernelSupport, Mechanisms, Mode, Namespace, SocketAccess};
 pub use origin::{Origin, Rule, RuleError, Tier};
 pub use sandbox::{
-    CommandSpec, GateSpec, LimitSpec, MountSpec, Rights, SandboxSpec, SignalState, Source,
+    CommandSpec, GateSpec, LimitSpec, MountSpec, OvermountSpec, Rights, SandboxSpec, SignalState, Source,
 };
 
 /// The exit status when `jail` itself refuses or fails.

@@ -6,11 +6,19 @@ use crate::{Event, Failure, Notice, Rule};
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 
+/// The first message to an init that has namespaces: whom to map into its user namespace.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct UserIds {
+    pub user: u32,
+    pub group: u32,
+}
+
 /// From the supervisor to init.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum InitCommand {
-    /// Every process is ready, so the command may run.
-    Start,
+    /// Every process is ready, so the command may run. The variables are those of
+    /// [`EgressEnvironment`], which only the process that has read the secrets can make.
+    Start { variables: Vec<(String, String)> },
     /// The supervisor got this signal.
     Signal(i32),
     /// A live grant, which lifts the built-in protections from some paths.
@@ -37,6 +45,8 @@ pub enum InitReport {
     Signalled,
     /// The oldest unanswered [`InitCommand::Unprotect`] is in force.
     Unprotected,
+    /// The command couldn't be executed. [`InitReport::Exited`] follows, with a shell's status.
+    NotExecuted(Failure),
     /// The command has ended with this status, and nothing that it started is left.
     Exited {
         status: u8,

@@ -78,6 +78,15 @@ pub struct LimitSpec {
     pub kill_after: Option<Duration>,
 }
 
+/// The mounts that lie over a host's file, and so fall off when the host replaces that file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OvermountSpec {
+    pub overmounts: Vec<MountSpec>,
+    /// Holds the files that stand in for the covered ones.
+    #[serde(with = "raw_path")]
+    pub support_dir: PathBuf,
+}
+
 /// One thing that can be seen inside. With no mount namespace, only its Landlock rule is made.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MountSpec {

@@ -95,14 +95,21 @@ impl Channel {
 }
 
 fn checked(length: usize) -> io::Result<usize> {
-    (length <= MAX_MESSAGE)
-        .then_some(length)
-        .ok_or_else(|| io::Error::other("a message is over 16 MiB"))
+    if length > MAX_MESSAGE {
+        return Err(io::Error::other("a message is over 16 MiB"));
+    }
+    Ok(length)
 }
 
 impl From<UnixStream> for Channel {
     fn from(socket: UnixStream) -> Self {
         Channel { socket, sending: Mutex::new(()) }
+    }
+}
+
+impl From<OwnedFd> for Channel {
+    fn from(socket: OwnedFd) -> Self {
+        UnixStream::from(socket).into()
     }
 }
 

@@ -184,3 +184,30 @@ pub fn random_name() -> rustix::io::Result<String> {
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
     Ok(hex(&bytes))
 }
+
+/// Marks the moment after which nothing from the run can have changed a file. The first mark stands.
+pub fn mark_end_of_changes(run: impl AsFd) -> io::Result<()> {
+    use rustix::time::{ClockId, clock_gettime};
+    if rustix::fs::statat(&run, jail_spec::undo::CHANGES, rustix::fs::AtFlags::empty()).is_err() {
+        return Ok(());
+    }
+    let end = match openat(
+        &run,
+        "end",
+        OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC,
+        Mode::RUSR,
+    ) {
+        Err(rustix::io::Errno::EXIST) => return Ok(()),
+        other => other?,
+    };
+    let now = clock_gettime(ClockId::Realtime);
+    rustix::fs::futimens(
+        &end,
+        &rustix::fs::Timestamps { last_access: now, last_modification: now },
+    )?;
+    // File times come from a coarse clock. Once it has ticked, any later edit is plainly later.
+    for _ in (0..100).take_while(|_| clock_gettime(ClockId::RealtimeCoarse) <= now) {
+        std::thread::sleep(std::time::Duration::from_micros(500));
+    }
+    Ok(())
+}

@@ -13,6 +13,8 @@ const JUMP: u16 = (libc::BPF_JMP | libc::BPF_JA) as u16;
 const JUMP_IF_AT_LEAST: u16 = (libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K) as u16;
 const JUMP_IF_EQUAL: u16 = (libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K) as u16;
 const AND: u16 = (libc::BPF_ALU | libc::BPF_AND | libc::BPF_K) as u16;
+/// Where the number of the call lies in `seccomp_data`.
+const CALL_NUMBER: u32 = 0;
 /// Where the low half of the first argument lies in `seccomp_data`.
 const ARGUMENTS: u32 = if cfg!(target_endian = "little") { 16 } else { 20 };
 
@@ -81,9 +83,9 @@ impl Program {
 
     /// The first such action for a call stands.
     pub fn always(&mut self, numbers: &[i64], action: Action) {
-        numbers.iter().for_each(|number| {
-            _ = self.0.entry(*number).or_default().otherwise.get_or_insert(action)
-        });
+        for number in numbers {
+            self.0.entry(*number).or_default().otherwise.get_or_insert(action);
+        }
     }
 
     pub fn compile(&self) -> Result<BpfProgram, BackendError> {
@@ -93,10 +95,15 @@ impl Program {
             (0..=end).map(|n| (n, self.0.get(&n).unwrap_or(&unlisted))).collect();
         stretches.dedup_by(|next, last| next.1 == last.1 && next.1.conditional.is_empty());
         let mut program = architecture_check()?;
-        program.push(instruction(LOAD, 0));
+        program.push(instruction(LOAD, CALL_NUMBER));
         program.extend(search(&stretches));
         Ok(program)
     }
+}
+
+/// A filter that lets every call through, for finding out whether filters can be loaded.
+pub fn allow_everything() -> BpfProgram {
+    vec![Action::Allow.instruction()]
 }
 
 fn instruction(code: u16, k: u32) -> sock_filter {
@@ -139,9 +146,14 @@ fn rule(tests: &[Test], action: Action) -> BpfProgram {
         let rest = u8::try_from(program.len()).expect("a rule has a few tests");
         let (jt, jf) = if test.is_equal { (0, rest) } else { (rest, 0) };
         program.push(sock_filter { code: JUMP_IF_EQUAL, jt, jf, k: test.value });
-        program.extend((test.mask != u32::MAX).then(|| instruction(AND, test.mask)));
+        if test.mask != u32::MAX {
+ program.push(instruction(AND, test.mask));
+}
         program.push(instruction(LOAD, ARGUMENTS + 8 * u32::from(test.argument)));
     }
     program.reverse();
     program
 }
+
+#[cfg(test)]
+mod tests;

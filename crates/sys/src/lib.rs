@@ -1,4 +1,5 @@
-//! Every `unsafe` block in `jail`, behind functions that are safe to call.
+//! Every `unsafe` block in `jail`, behind functions that are safe to call, and the plumbing that
+//! all of its processes share: channels, `/proc`, safe file I/O and the dropping of privileges.
 
 pub mod channel;
 pub mod files;
@@ -7,12 +8,15 @@ pub mod frames;
 pub mod kernel;
 pub mod mark;
 pub mod net;
+mod poll;
 pub mod privileges;
 pub mod process;
 pub mod procfs;
 pub mod search_path;
 pub mod seccomp;
 pub mod signal;
+
+pub use poll::wait_until_readable;
 
 use rustix::io::Errno;
 

@@ -13,6 +13,17 @@ pub fn hide_memory() -> io::Result<()> {
     Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }
 
+/// An exec takes a user's capabilities away, unless they are ambient.
+pub(crate) fn keep_across_exec() -> Result<(), Errno> {
+    let mut sets = rustix::thread::capabilities(None)?;
+    sets.inheritable = sets.permitted;
+    rustix::thread::set_capabilities(None, sets)?;
+    for capability in sets.permitted.iter_names().map(|(_, capability)| capability) {
+        rustix::thread::configure_capability_in_ambient_set(capability, true)?;
+    }
+    Ok(())
+}
+
 /// Drops every capability, and every way to regain one.
 pub fn drop_all() -> io::Result<()> {
     // Emptying the bounding set takes a capability itself. Without it, `no_new_privs` is enough.

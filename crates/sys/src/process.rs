@@ -1,31 +1,80 @@
-//! Starting helper processes, and what they must forget.
+//! Starting helper processes, and waiting for them.
 
 use crate::check;
-use rustix::process::{Pid, Signal, getpid, getppid, set_parent_process_death_signal};
+use jail_spec::EXIT_REFUSED;
+use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd, retry_on_intr};
+use rustix::process::{
+    Pid, Signal, WaitOptions, WaitStatus, getpid, getppid, kill_process,
+    set_parent_process_death_signal, waitpid,
+};
+use rustix::stdio::{stderr, stdin, stdout};
 use rustix::thread::UnshareFlags;
-use std::ffi::{CStr, OsStr, OsString, c_char};
-use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
+use std::convert::Infallible;
+use std::ffi::CStr;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-unsafe extern "C" {
-    static environ: *const *const c_char;
-    static program_invocation_name: *mut c_char;
+/// The number after those of the three standard streams.
+const FIRST_INHERITED: RawFd = 3;
+
+/// A child process. Dropping it kills the process and waits for it.
+#[derive(Debug)]
+pub struct Child {
+    pid: Pid,
+    /// Once it has been waited for, its id may be someone else's.
+    is_reaped: bool,
 }
 
-/// Runs `body` in a copy of this process, in new `namespaces`, and exits with what it returns.
-///
-/// Of the descriptors above 2, the copy has only those in `keep`: `body` must use no other that it
-/// didn't open itself.
-pub fn spawn(
-    namespaces: UnshareFlags,
-    keep: &[BorrowedFd<'_>],
-    body: impl FnOnce() -> i32,
-) -> io::Result<Pid> {
+impl Child {
+    pub fn new(pid: Pid) -> Self {
+        Child { pid, is_reaped: false }
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    /// Waits until it has ended. There is no status if it has been waited for already.
+    pub fn wait(&mut self) -> Option<WaitStatus> {
+        if std::mem::replace(&mut self.is_reaped, true) {
+            return None;
+        }
+        let ended = retry_on_intr(|| waitpid(Some(self.pid), WaitOptions::empty()));
+        ended.ok().flatten().map(|(_, status)| status)
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        // As a container's PID 1, this process also reaps children without going through `wait`.
+        if !self.is_reaped && matches!(waitpid(Some(self.pid), WaitOptions::NOHANG), Ok(None)) {
+            // A child that hasn't been waited for can always be signalled.
+            let _ = kill_process(self.pid, Signal::KILL);
+            self.wait();
+        }
+    }
+}
+
+/// Runs `body` in a copy of this process that has all of its descriptors, and exits with its result.
+pub fn fork(body: impl FnOnce() -> i32) -> io::Result<Pid> {
+    fork_into(UnshareFlags::empty(), body)
+}
+
+/// The same, but of the descriptors above 2 the copy has only those in `keep`. `body` must use no
+/// other that it didn't open itself.
+pub fn fork_keeping(keep: &[BorrowedFd<'_>], body: impl FnOnce() -> i32) -> io::Result<Pid> {
+    fork(|| match close_all_but(keep) {
+        Ok(()) => body(),
+        Err(_) => EXIT_REFUSED.into(),
+    })
+}
+
+fn fork_into(namespaces: UnshareFlags, body: impl FnOnce() -> i32) -> io::Result<Pid> {
     require_one_thread()?;
     let pid = if namespaces.is_empty() {
         // SAFETY: no other thread exists, so the copy inherits no lock that is held.
@@ -35,24 +84,88 @@ pub fn spawn(
         // SAFETY: as above. With no stack and no sharing flag, this is fork into new namespaces.
         check(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })?
     };
-    if let Some(pid) = Pid::from_raw(pid as i32) {
-        return Ok(pid);
+    match Pid::from_raw(pid as i32) {
+        Some(child) => Ok(child),
+        None => exit(catch_unwind(AssertUnwindSafe(body)).unwrap_or(EXIT_REFUSED.into())),
     }
-    let status = match close_all_but(keep) {
-        Ok(()) => catch_unwind(AssertUnwindSafe(body)).unwrap_or(125),
-        Err(_) => 125,
-    };
-    exit(status)
 }
 
-/// Runs `body` in a copy of this process that has all of its descriptors.
-pub fn fork(body: impl FnOnce() -> i32) -> io::Result<Pid> {
-    require_one_thread()?;
-    // SAFETY: no other thread exists, so the copy inherits no lock that is held.
-    match Pid::from_raw(check(unsafe { libc::fork() })? as i32) {
-        Some(pid) => Ok(pid),
-        None => exit(catch_unwind(AssertUnwindSafe(body)).unwrap_or(125)),
+/// Executes this program afresh in a child, in new `namespaces` and with no environment.
+///
+/// The child takes `fds` with [`inherited_descriptors`], and has no other descriptor above 2. In a
+/// new user namespace it keeps the capabilities that it has there.
+pub fn execute_self(
+    namespaces: UnshareFlags,
+    arguments: &[&CStr],
+    fds: &[BorrowedFd<'_>],
+) -> io::Result<Pid> {
+    // The copies lie above the numbers that the child will use, so that none is overwritten.
+    let first_free = FIRST_INHERITED + fds.len() as RawFd;
+    let copies: Vec<OwnedFd> =
+        fds.iter().map(|fd| fcntl_dupfd_cloexec(fd, first_free)).collect::<Result<_, _>>()?;
+    let (mut errors, writer) = io::pipe()?;
+    let mut error_writer = std::fs::File::from(fcntl_dupfd_cloexec(writer, first_free)?);
+    let pid = fork_into(namespaces, || {
+        let Err(error) = become_self(namespaces, arguments, &copies);
+        // If even this fails, the parent still finds that its child has gone.
+        let _ = error_writer.write_all(&error.raw_os_error().unwrap_or(libc::EIO).to_ne_bytes());
+        EXIT_REFUSED.into()
+    })?;
+    drop(error_writer);
+    // A successful exec closes the pipe with nothing written.
+    let mut errno = [0; 4];
+    if errors.read_exact(&mut errno).is_ok() {
+        drop(Child::new(pid));
+        return Err(io::Error::from_raw_os_error(i32::from_ne_bytes(errno)));
     }
+    Ok(pid)
+}
+
+fn become_self(
+    namespaces: UnshareFlags,
+    arguments: &[&CStr],
+    fds: &[OwnedFd],
+) -> io::Result<Infallible> {
+    // SAFETY: this only marks descriptors to be closed by the exec.
+    check(unsafe {
+        libc::syscall(libc::SYS_close_range, FIRST_INHERITED, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)
+    })?;
+    for (number, fd) in (FIRST_INHERITED..).zip(fds) {
+        // SAFETY: whatever owned that number lives in a frame that this child never returns to.
+        check(unsafe { libc::dup2(fd.as_raw_fd(), number) })?;
+    }
+    if namespaces.contains(UnshareFlags::NEWUSER) {
+        crate::privileges::keep_across_exec()?;
+    }
+    Ok(nix::unistd::execve(c"/proc/self/exe", arguments, &[] as &[&CStr])?)
+}
+
+/// The descriptors that [`execute_self`] passed. Call it once, before anything else is opened.
+pub fn inherited_descriptors<const N: usize>() -> io::Result<[OwnedFd; N]> {
+    static ARE_TAKEN: AtomicBool = AtomicBool::new(false);
+    if ARE_TAKEN.swap(true, Ordering::Relaxed) {
+        return Err(rustix::io::Errno::BADF.into());
+    }
+    let numbers: [RawFd; N] = std::array::from_fn(|index| FIRST_INHERITED + index as RawFd);
+    for number in numbers {
+        // SAFETY: asking for a number's flags is harmless, whether or not it is open.
+        let flags = check(unsafe { libc::fcntl(number, libc::F_GETFD) })?;
+        // All that Rust opens closes on exec, so one that doesn't has no owner in this process.
+        if flags & i64::from(libc::FD_CLOEXEC) != 0 {
+            return Err(rustix::io::Errno::BADF.into());
+        }
+    }
+    // SAFETY: each is open and has no other owner, as checked above, and is taken only once.
+    let fds = numbers.map(|number| unsafe { OwnedFd::from_raw_fd(number) });
+    for fd in &fds {
+        fcntl_setfd(fd.as_fd(), FdFlags::CLOEXEC)?;
+    }
+    Ok(fds)
+}
+
+/// Lets go of 0, 1 and 2, so that whoever reads the other end sees it close.
+pub fn release_standard_streams() -> io::Result<()> {
+    blank_descriptors(&[stdin(), stdout(), stderr()])
 }
 
 /// Has the program killed if the thread that starts it ends first, even by SIGKILL.
@@ -75,7 +188,7 @@ pub fn blank_descriptors(fds: &[BorrowedFd<'_>]) -> io::Result<()> {
     )?;
     for fd in fds {
         // SAFETY: the number stays open, so whoever owns it still holds a valid descriptor.
-        check(unsafe { libc::dup2(blank.as_raw_fd(), fd.as_raw_fd()) })?;
+        check(unsafe { libc::dup3(blank.as_raw_fd(), fd.as_raw_fd(), libc::O_CLOEXEC) })?;
     }
     Ok(())
 }
@@ -89,7 +202,7 @@ pub fn exit(status: i32) -> ! {
 fn close_all_but(keep: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut kept: Vec<u32> = keep.iter().map(|fd| fd.as_raw_fd() as u32).collect();
     kept.sort_unstable();
-    let mut first = 3;
+    let mut first = FIRST_INHERITED as u32;
     for end in kept.into_iter().chain([u32::MAX]) {
         if first < end {
             // SAFETY: the owners of these descriptors live in frames that the copy never returns to.
@@ -108,36 +221,3 @@ fn require_one_thread() -> io::Result<()> {
     }
 }
 
-/// The names in the environment. Unlike `std::env::vars_os`, it copies no value to the heap.
-pub fn variable_names() -> Vec<OsString> {
-    let mut names = Vec::new();
-    // SAFETY: `environ` is null or a null-terminated list of C strings. Changing it is `unsafe`, and
-    // only `forget_arguments_and_environment` does, with no other thread running.
-    unsafe {
-        let mut entry = environ;
-        while !entry.is_null() && !(*entry).is_null() {
-            let name = CStr::from_ptr(*entry).to_bytes().split(|byte| *byte == b'=').next();
-            names.extend(name.map(|name| OsStr::from_bytes(name).to_owned()));
-            entry = entry.add(1);
-        }
-    }
-    names
-}
-
-/// Overwrites the strings that the kernel laid on the stack at exec, and shows `title` in their place.
-pub fn forget_arguments_and_environment(title: &CStr) -> io::Result<()> {
-    require_one_thread()?;
-    // SAFETY: the kernel lays out the arguments, the environment and the executable's name in that
-    // order, in one writable block. No other thread reads them, and std keeps no reference to them.
-    unsafe {
-        libc::clearenv();
-        let start = program_invocation_name;
-        let length = (libc::getauxval(libc::AT_EXECFN) as usize).saturating_sub(start as usize);
-        if length == 0 || length > 64 << 20 {
-            return Err(io::Error::other("jail wasn't started by the kernel's own loader"));
-        }
-        libc::explicit_bzero(start.cast(), length);
-        start.copy_from(title.as_ptr(), title.count_bytes().min(length - 1));
-    }
-    Ok(rustix::thread::set_name(title)?)
-}

@@ -1,7 +1,8 @@
 //! Signal state that a command must inherit, and interrupting a blocked thread.
 
 use crate::check;
-use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use jail_spec::SignalState;
+use nix::sys::signal::{SigSet, Signal};
 use rustix::io::Errno;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -25,25 +26,27 @@ pub fn set_ignored(signal: Signal, ignored: bool) -> bool {
     unsafe { libc::signal(signal as i32, action) == libc::SIG_IGN }
 }
 
-/// The signal state that `jail` was started with.
-#[derive(Clone, Copy)]
-pub struct Inherited {
-    mask: SigSet,
-    child_ignored: bool,
+/// Notes the signal state that `jail` was started with, and makes sure that children can be waited for.
+pub fn take_inherited() -> Result<SignalState, Errno> {
+    Ok(SignalState {
+        blocked: change_mask(libc::SIG_BLOCK, 0)?,
+        ignores_sigpipe: PIPE_WAS_IGNORED.load(Ordering::Relaxed),
+        ignores_sigchld: set_ignored(Signal::SIGCHLD, false),
+    })
 }
 
-impl Inherited {
-    /// Blocks `signals`, and makes sure that children can be waited for.
-    pub fn take(signals: &SigSet) -> nix::Result<Self> {
-        let mask = signals.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-        Ok(Inherited { mask, child_ignored: set_ignored(Signal::SIGCHLD, false) })
-    }
+pub fn restore(state: SignalState) -> Result<(), Errno> {
+    set_ignored(Signal::SIGPIPE, state.ignores_sigpipe);
+    set_ignored(Signal::SIGCHLD, state.ignores_sigchld);
+    change_mask(libc::SIG_SETMASK, state.blocked).map(drop)
+}
 
-    pub fn restore(&self) -> nix::Result<()> {
-        set_ignored(Signal::SIGPIPE, PIPE_WAS_IGNORED.load(Ordering::Relaxed));
-        set_ignored(Signal::SIGCHLD, self.child_ignored);
-        self.mask.thread_set_mask()
-    }
+/// Returns the mask that this thread had before.
+fn change_mask(how: libc::c_int, mask: u64) -> Result<u64, Errno> {
+    let mut old = 0u64;
+    // SAFETY: the kernel's signal set is these eight bytes.
+    check(unsafe { libc::syscall(libc::SYS_rt_sigprocmask, how, &mask, &mut old, size_of::<u64>()) })?;
+    Ok(old)
 }
 
 /// Sends a signal by number, so that real-time ones can be passed on too.

@@ -2,6 +2,7 @@
 
   raw.py call 'NUMBER ARG...'...        prints `ok` or the errno of each call
   raw.py fail NUMBER ERRNO COMMAND...   runs the command on a kernel where that call fails
+  raw.py fail NUMBER=FIRST ERRNO ...    the same, but only where that is its first argument
   raw.py listen NUMBER COMMAND...       runs it while this process holds the seccomp listener
 
 An argument that isn't a number is passed as a pointer to its text, padded with zeros.
@@ -27,11 +28,18 @@ def syscall(*words):
     return libc.syscall(*(convert(word) for word in (*words, *"000000")[:7]))
 
 
-def install_filter(number, action, flags):
-    load_number, jump_if_equal, give, allow = 0x20, 0x15, 0x06, 0x7FFF0000
-    code = [(load_number, 0, 0, 0), (jump_if_equal, 0, 1, number), (give, 0, 0, action), (give, 0, 0, allow)]
+def install_filter(call, action, flags):
+    load, jump_if_equal, give, allow = 0x20, 0x15, 0x06, 0x7FFF0000
+    offsets_of_number_and_first_argument = (0, 16)
+    tests = list(zip(offsets_of_number_and_first_argument, call.split("=")))
+    code = []
+    for index, (offset, value) in enumerate(tests):
+        to_allow = 2 * (len(tests) - index) - 1
+        code += [(load, 0, 0, offset), (jump_if_equal, 0, to_allow, int(value, 0))]
+    code += [(give, 0, 0, action), (give, 0, 0, allow)]
+    length = len(code)
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in code))
-    program = struct.pack("HP", 4, ctypes.addressof(code))
+    program = struct.pack("HP", length, ctypes.addressof(code))
     no_new_privileges, set_filter = 38, 1
     assert libc.prctl(no_new_privileges, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
     assert libc.syscall(int(os.environ["SYS_SECCOMP"]), set_filter, flags, program) >= 0
@@ -46,10 +54,10 @@ match sys.argv[1:]:
                 os._exit(0)
             print("ok" if result != -1 else errno.errorcode[ctypes.get_errno()], flush=True)
     case ["fail", number, name, *command]:
-        install_filter(int(number), 0x00050000 | getattr(errno, name), 0)
+        install_filter(number, 0x00050000 | getattr(errno, name), 0)
         sys.exit(subprocess.call(command))
     case ["listen", number, *command]:
-        install_filter(int(number), 0x7FC00000, 8)
+        install_filter(number, 0x7FC00000, 8)
         sys.exit(subprocess.call(command))
     case _:
         sys.exit(__doc__)

@@ -1,10 +1,11 @@
 //! The system calls that a command may make. The rules in the parent module come first.
 
+use super::numbers::*;
 use libc::*;
 
-pub fn all() -> impl Iterator<Item = &'static [i64]> {
+pub fn for_command() -> impl Iterator<Item = &'static [i64]> {
     let gated = [jail_gate::calls::CHANGES, jail_gate::calls::LEGACY_CHANGES];
-    [FILES, MEMORY, PROCESSES, SIGNALS_AND_TIME, SOCKETS, SHARED_WITH_THE_HOST, RECENT, LEGACY]
+    [FILES, MEMORY, PROCESSES, SIGNALS_AND_TIME, SOCKETS, SYSTEM_V_AND_POSIX_IPC, RECENT, LEGACY]
         .into_iter()
         .chain(gated)
 }
@@ -69,14 +70,13 @@ const SOCKETS: &[i64] = &[
 
 /// Only an IPC namespace keeps these apart from the host.
 #[rustfmt::skip]
-pub const SHARED_WITH_THE_HOST: &[i64] = &[
+pub const SYSTEM_V_AND_POSIX_IPC: &[i64] = &[
     SYS_shmget, SYS_shmat, SYS_shmdt, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl,
     SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl, SYS_mq_open, SYS_mq_unlink, SYS_mq_timedsend,
     SYS_mq_timedreceive, SYS_mq_notify, SYS_mq_getsetattr,
 ];
 
-/// cachestat, map_shadow_stack, futex_wake, futex_wait and futex_requeue.
-const RECENT: &[i64] = &[451, 453, 454, 455, 456];
+const RECENT: &[i64] = &[SYS_CACHESTAT, SYS_MAP_SHADOW_STACK, SYS_FUTEX_WAKE, SYS_FUTEX_WAIT, SYS_FUTEX_REQUEUE];
 
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
@@ -86,9 +86,8 @@ const LEGACY: &[i64] = &[
     SYS_inotify_init, SYS_fork, SYS_vfork, SYS_pause, SYS_alarm, SYS_time, SYS_getpgrp,
     SYS_getrlimit, SYS_setrlimit, SYS_arch_prctl,
 ];
-/// getrlimit and setrlimit.
 #[cfg(not(target_arch = "x86_64"))]
-const LEGACY: &[i64] = &[163, 164];
+const LEGACY: &[i64] = &[SYS_GETRLIMIT, SYS_SETRLIMIT];
 
 /// These get `EPERM`, which is what a program expects to hear when it lacks the privilege.
 #[rustfmt::skip]
@@ -99,3 +98,16 @@ pub const PRIVILEGED: &[i64] = &[
     SYS_bpf, SYS_perf_event_open, SYS_userfaultfd, SYS_keyctl, SYS_add_key, SYS_request_key,
     SYS_open_by_handle_at, SYS_syslog, SYS_vhangup,
 ];
+
+/// The subreaper answers init once. Then it waits, kills, reads `/proc` and removes one folder.
+#[rustfmt::skip]
+pub const SUBREAPER: &[i64] = &[
+    SYS_sendmsg, SYS_sendto, SYS_wait4, SYS_kill, SYS_sched_yield, SYS_getpid, SYS_read, SYS_write,
+    SYS_lseek, SYS_close, SYS_fcntl, SYS_getdents64, SYS_fstat, SYS_newfstatat, SYS_statx,
+    SYS_unlinkat, SYS_fchmodat, SYS_brk, SYS_mmap, SYS_mremap, SYS_munmap, SYS_madvise, SYS_futex,
+    SYS_getrandom, SYS_clock_gettime, SYS_sigaltstack, SYS_exit_group,
+];
+#[cfg(target_arch = "x86_64")]
+pub const SUBREAPER_LEGACY: &[i64] = &[SYS_chmod, SYS_stat, SYS_lstat];
+#[cfg(not(target_arch = "x86_64"))]
+pub const SUBREAPER_LEGACY: &[i64] = &[];

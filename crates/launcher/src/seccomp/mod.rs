@@ -1,17 +1,16 @@
 //! The system call filters. Whatever they don't list gets `ENOSYS`, as on an older kernel.
 
 mod allowed;
+mod numbers;
 
-use crate::{Error, Step};
+use crate::error::{Context, Error};
 use jail_gate::calls;
-use jail_spec::Mode;
+use jail_spec::{EnforcedBy, Mechanisms, SocketAccess};
 use jail_sys::filter::{Action, Program, Test};
+use jail_sys::mark;
 use libc::*;
+use numbers::*;
 use seccompiler::sock_filter;
-
-/// `getpriority` with this for its first argument fails with `EOWNERDEAD`, which is how a program
-/// learns from the kernel that it is in a jail.
-const MARK: u32 = u32::from_be_bytes(*b"jail");
 
 const NAMESPACES: [c_int; 7] = [
     CLONE_NEWUSER,
@@ -22,31 +21,55 @@ const NAMESPACES: [c_int; 7] = [
     CLONE_NEWUTS,
     CLONE_NEWCGROUP,
 ];
-const SOCKET_KIND: u32 = 0xf;
 
-pub fn for_command(mode: Mode, landlock_abi: u8) -> Result<Vec<sock_filter>, Error> {
+pub fn for_command(mechanisms: &Mechanisms) -> Result<Vec<sock_filter>, Error> {
     let mut program = Program::default();
-    program.when(SYS_getpriority, &[Test::is(0, MARK)], Action::Fail(EOWNERDEAD));
+    // This odd answer is how a program learns from the kernel that it is in a jail.
+    let answer = Action::Fail(mark::ANSWER.raw_os_error());
+    program.when(SYS_getpriority, &[Test::is(0, mark::QUESTION)], answer);
     refuse_escapes(&mut program);
     limit_ioctls(&mut program);
-    limit_sockets(&mut program, mode, landlock_abi);
-    keep_to_own_processes(&mut program, mode, landlock_abi);
-    if mode.has_gate() {
-        send_changes_to_gate(&mut program, landlock_abi);
+    limit_socket_kinds(&mut program, mechanisms);
+    if mechanisms.network.is_shared() {
+        guard_shared_network(&mut program);
     }
-    if !mode.has_namespaces() {
-        program.always(allowed::SHARED_WITH_THE_HOST, Action::Fail(ENOSYS));
+    keep_to_own_processes(&mut program, mechanisms);
+    if mechanisms.has_gate() {
+        send_changes_to_gate(&mut program, mechanisms);
     }
-    allowed::all().for_each(|list| program.always(list, Action::Allow));
-    program.compile().step("compile the seccomp filter")
+    if mechanisms.ipc.is_shared() {
+        program.always(allowed::SYSTEM_V_AND_POSIX_IPC, Action::Fail(ENOSYS));
+    }
+    for calls in allowed::for_command() {
+        program.always(calls, Action::Allow);
+    }
+    compile(&program)
 }
 
-/// Init does what the command may do, for it, but never starts a program.
-pub fn for_init() -> Result<Vec<sock_filter>, Error> {
+/// Init does what the command may do, on its behalf, but never starts a program.
+#[tracing::instrument(level = "debug")]
+pub fn filter_init() -> Result<(), Error> {
     let mut program = Program::default();
     program.always(&[SYS_execve, SYS_execveat, SYS_ptrace, SYS_unshare], Action::Fail(EPERM));
-    allowed::all().for_each(|list| program.always(list, Action::Allow));
-    program.compile().step("compile init's filter")
+    for calls in allowed::for_command() {
+        program.always(calls, Action::Allow);
+    }
+    jail_sys::seccomp::load(&compile(&program)?).step("load init's seccomp filter")
+}
+
+pub fn filter_subreaper() -> Result<(), Error> {
+    let mut program = Program::default();
+    let changing = (O_ACCMODE | O_CREAT | O_TRUNC) as u32;
+    program.when(SYS_openat, &[Test::masked(2, changing, 0)], Action::Allow);
+    #[cfg(target_arch = "x86_64")]
+    program.when(SYS_open, &[Test::masked(1, changing, 0)], Action::Allow);
+    program.always(allowed::SUBREAPER, Action::Allow);
+    program.always(allowed::SUBREAPER_LEGACY, Action::Allow);
+    jail_sys::seccomp::load(&compile(&program)?).step("load the subreaper's seccomp filter")
+}
+
+fn compile(program: &Program) -> Result<Vec<sock_filter>, Error> {
+    program.compile().map_err(std::io::Error::other).step("compile a seccomp filter")
 }
 
 fn refuse_escapes(program: &mut Program) {
@@ -76,25 +99,29 @@ fn limit_ioctls(program: &mut Program) {
         program.when(SYS_ioctl, &[Test::is(1, request as u32)], Action::Fail(EPERM));
     }
     // The console's keyboard map is another way to type.
-    program.when(SYS_ioctl, &[Test::masked(1, !0xff, 0x4b00)], Action::Fail(EPERM));
+    let is_console = Test::masked(1, !IOCTL_NUMBER_MASK, ioctl_type(CONSOLE_IOCTL_TYPE));
+    program.when(SYS_ioctl, &[is_console], Action::Fail(EPERM));
     // A filesystem's own ioctls can change attributes or make subvolumes through a descriptor that
-    // is only open for reading, unseen by Landlock. These few read, or need one open for writing:
-    // GETFLAGS, FIEMAP, FSGETXATTR, FICLONE and FICLONERANGE.
-    for request in [0x6601, 0x660b, 0x581f, 0x9409, 0x940d] {
-        program.when(SYS_ioctl, &[Test::masked(1, 0xffff, request)], Action::Allow);
+    // is only open for reading, unseen by Landlock.
+    for request in HARMLESS_FILESYSTEM_IOCTLS {
+        let is_request = Test::masked(1, IOCTL_TYPE_MASK | IOCTL_NUMBER_MASK, request);
+        program.when(SYS_ioctl, &[is_request], Action::Allow);
     }
-    // ext4 and the generic ones, their version numbers, XFS, FAT, btrfs, bcachefs and F2FS.
-    for family in [0x66, 0x76, 0x58, 0x72, 0x94, 0xbc, 0xf5] {
-        program.when(SYS_ioctl, &[Test::masked(1, 0xff00, family << 8)], Action::Fail(ENOTTY));
+    for family in FILESYSTEM_IOCTL_TYPES {
+        let is_family = Test::masked(1, IOCTL_TYPE_MASK, ioctl_type(family));
+        program.when(SYS_ioctl, &[is_family], Action::Fail(ENOTTY));
     }
 }
 
-fn limit_sockets(program: &mut Program, mode: Mode, landlock_abi: u8) {
+fn limit_socket_kinds(program: &mut Program, mechanisms: &Mechanisms) {
     let family = |family: c_int| Test::is(0, family as u32);
-    let kind = |kind: c_int| Test::masked(1, SOCKET_KIND, kind as u32);
-    let gate_keeps_a_copy = !mode.has_namespaces() && !jail_gate::can_take_descriptors();
-    let make = if gate_keeps_a_copy { Action::Gate } else { Action::Allow };
-    if mode.has_gate() && (!mode.has_namespaces() || landlock_abi < 9) {
+    let kind = |kind: c_int| Test::masked(1, SOCK_TYPE_MASK, kind as u32);
+    let make = match mechanisms.socket_access {
+        SocketAccess::PidfdGetfd => Action::Allow,
+        SocketAccess::KeptCopy => Action::Gate,
+    };
+    if mechanisms.unix_connect == EnforcedBy::Gate {
+        // A datagram names its destination in memory, which the gate can't hold still.
         for number in [SYS_socket, SYS_socketpair] {
             program.when(number, &[family(AF_UNIX), kind(SOCK_DGRAM)], Action::Gate);
             program.when(number, &[family(AF_UNIX), kind(SOCK_RAW)], Action::Gate);
@@ -103,8 +130,11 @@ fn limit_sockets(program: &mut Program, mode: Mode, landlock_abi: u8) {
     program.when(SYS_socketpair, &[family(AF_UNIX)], Action::Allow);
     program.when(SYS_socket, &[family(AF_UNIX)], make);
     program.when(SYS_socket, &[family(AF_NETLINK), Test::is(2, NETLINK_ROUTE as u32)], make);
-    let protocols = [(SOCK_STREAM, IPPROTO_TCP), (SOCK_DGRAM, IPPROTO_UDP)];
-    for (socket_kind, protocol) in &protocols[..if mode.has_namespaces() { 2 } else { 1 }] {
+    let mut protocols = vec![(SOCK_STREAM, IPPROTO_TCP)];
+    if mechanisms.network.is_private() {
+        protocols.push((SOCK_DGRAM, IPPROTO_UDP));
+    }
+    for (socket_kind, protocol) in &protocols {
         for (inet, protocol) in
             [(AF_INET, 0), (AF_INET6, 0), (AF_INET, *protocol), (AF_INET6, *protocol)]
         {
@@ -118,7 +148,7 @@ fn limit_sockets(program: &mut Program, mode: Mode, landlock_abi: u8) {
     // Go takes this errno to mean that MPTCP is missing, and falls back to TCP.
     program.when(SYS_socket, &[Test::is(2, IPPROTO_MPTCP as u32)], Action::Fail(EPROTONOSUPPORT));
     program.always(&[SYS_socket, SYS_socketpair], Action::Fail(EPERM));
-    if mode.has_gate() {
+    if mechanisms.has_gate() {
         // Fast Open connects without `connect`.
         for (number, flags) in [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)] {
             program.when(
@@ -128,7 +158,10 @@ fn limit_sockets(program: &mut Program, mode: Mode, landlock_abi: u8) {
             );
         }
     }
-    if !mode.has_namespaces() {
+}
+
+/// On the host's network, the gate decides who can reach a listener.
+fn guard_shared_network(program: &mut Program) {
         program.always(&[SYS_listen], Action::Gate);
         // These would undo the gate's hold on a listener, or route a packet by way of another host.
         let ip = [IP_MINTTL, IP_OPTIONS].map(|name| (IPPROTO_IP, name));
@@ -152,52 +185,50 @@ fn limit_sockets(program: &mut Program, mode: Mode, landlock_abi: u8) {
             &[Test::is(1, SOL_SOCKET as u32), Test::is(2, SO_REUSEPORT as u32)],
             Action::FakeSuccess,
         );
-    }
 }
 
-/// The command shares a process group with the launcher, and in `landlock` mode a pid space with the host.
-fn keep_to_own_processes(program: &mut Program, mode: Mode, landlock_abi: u8) {
-    const IOPRIO_WHO_PROCESS: u32 = 1;
-    const F_SETOWN_EX: u32 = 15;
-    const SET_OWNER_IOCTLS: [u32; 2] = [0x8901, 0x8902];
+/// The command shares a process group with the supervisor, and it may share the host's pids.
+fn keep_to_own_processes(program: &mut Program, mechanisms: &Mechanisms) {
     let refuse = Action::Fail(EPERM);
-    // 0 is PRIO_PROCESS.
-    program.when(SYS_setpriority, &[Test::is_not(0, 0)], refuse);
+    // These two can also name a whole process group, or all of a user's processes.
+    program.when(SYS_setpriority, &[Test::is_not(0, PRIORITY_OF_ONE_PROCESS)], refuse);
     program.when(SYS_ioprio_set, &[Test::is_not(0, IOPRIO_WHO_PROCESS)], refuse);
-    if mode.has_namespaces() {
-        if landlock_abi < 6 {
-            program.when(
-                SYS_kill,
-                &[Test::is(0, 0)],
-                if mode.has_gate() { Action::Gate } else { refuse },
-            );
+    if mechanisms.pids.is_shared() {
+        for (number, target) in calls::SCHEDULING {
+            program.when(*number, &[Test::is_not(*target, 0)], Action::Gate);
         }
+    }
+    let check_signal = match mechanisms.signals {
+        EnforcedBy::Landlock => return,
+        EnforcedBy::Gate => Action::Gate,
+        EnforcedBy::Seccomp | EnforcedBy::Mounts => refuse,
+    };
+    if mechanisms.pids.is_private() {
+        // Only "my own process group" can name anything outside a pid namespace.
+        program.when(SYS_kill, &[Test::is(0, 0)], check_signal);
         return;
     }
-    for (number, target) in calls::SCHEDULING {
-        program.when(*number, &[Test::is_not(*target, 0)], Action::Gate);
-    }
-    if landlock_abi < 6 {
-        program.always(&[SYS_kill], Action::Gate);
-        program.always(calls::SIGNALS, Action::Gate);
-        program.always(&[SYS_pidfd_send_signal], Action::Fail(ENOSYS));
-        program.when(SYS_fcntl, &[Test::is(1, F_SETOWN as u32)], Action::Gate);
-        program.when(SYS_fcntl, &[Test::is(1, F_SETOWN_EX)], refuse);
-        SET_OWNER_IOCTLS
-            .into_iter()
-            .for_each(|request| program.when(SYS_ioctl, &[Test::is(1, request)], refuse));
+    program.always(&[SYS_kill], check_signal);
+    program.always(calls::SIGNALS, check_signal);
+    program.always(&[SYS_pidfd_send_signal], Action::Fail(ENOSYS));
+    // A descriptor's owner gets SIGIO. Only `F_SETOWN` names that owner in a register.
+    program.when(SYS_fcntl, &[Test::is(1, F_SETOWN as u32)], check_signal);
+    program.when(SYS_fcntl, &[Test::is(1, FCNTL_SETOWN_EX)], refuse);
+    for request in [IOCTL_FIOSETOWN, IOCTL_SIOCSPGRP] {
+        program.when(SYS_ioctl, &[Test::is(1, request)], refuse);
     }
 }
 
-fn send_changes_to_gate(program: &mut Program, landlock_abi: u8) {
+fn send_changes_to_gate(program: &mut Program, mechanisms: &Mechanisms) {
     let changing = calls::CHANGING_FLAGS.iter().fold(0, |all, flag| all | *flag as u32);
     for (number, flags) in calls::OPENS {
         program.when(*number, &[Test::masked(*flags, changing, 0)], Action::Allow);
         program.always(&[*number], Action::Gate);
     }
-    // Its flags are in memory, so a read that is left to the kernel could turn into a truncation.
-    program
-        .always(&[SYS_openat2], if landlock_abi < 3 { Action::Fail(ENOSYS) } else { Action::Gate });
+    // `openat2` keeps its flags in memory, so a read that the gate leaves to the kernel could turn
+    // into a truncation. It is only offered where Landlock would refuse that.
+    let is_truncation_refused = mechanisms.truncate == EnforcedBy::Landlock;
+    program.always(&[SYS_openat2], if is_truncation_refused { Action::Gate } else { Action::Fail(ENOSYS) });
     program.always(calls::CHANGES, Action::Gate);
     program.always(calls::LEGACY_CHANGES, Action::Gate);
     program.when(SYS_ioctl, &[Test::is(1, TIOCSPGRP as u32)], Action::Gate);

@@ -1,0 +1,181 @@
+//! The supervisor's loop while the command runs.
+
+use super::egress::Egress;
+use super::error::Error;
+use super::live_grants::LiveGrants;
+use super::report::Reporter;
+use super::signals::Signals;
+use crate::Result;
+use jail_launcher::{Init, OvermountWatcher, standby};
+use jail_spec::messages::{EgressReport, InitReport};
+use jail_spec::{Event, Kind, Notice, Rule};
+use jail_sys::wait_until_readable;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+/// Closing an inotify descriptor takes longer than a whole launch, so a shorter run never opens one.
+const FIRST_CHECK: Duration = Duration::from_millis(20);
+/// How long init gets to explain why the egress process has gone.
+const WAIT_FOR_INIT: Duration = Duration::from_millis(100);
+/// How long the egress process may stay silent once the command has ended.
+const WAIT_FOR_EGRESS: Duration = Duration::from_secs(2);
+
+pub struct Session<'a> {
+    pub init: &'a Init,
+    pub egress: &'a Egress,
+    pub signals: Signals,
+    pub grants: LiveGrants<'a>,
+    pub overmounts: Option<OvermountWatcher>,
+    pub reporter: &'a mut Reporter,
+    /// `limits.time`, in seconds.
+    pub time_limit: Option<&'a Rule<u64>>,
+}
+
+impl Session<'_> {
+    /// The command's exit status, or why the run was ended. `chore` is done about once a second.
+    #[tracing::instrument(name = "session", level = "debug", skip_all)]
+    pub fn run(mut self, chore: impl FnMut()) -> Result {
+        let status = self.until_command_ends(chore)?;
+        // The watcher holds the jail's namespaces, which can't be freed until it lets go.
+        self.overmounts = None;
+        self.drain_egress()?;
+        Ok(status)
+    }
+
+    fn until_command_ends(&mut self, mut chore: impl FnMut()) -> Result {
+        let start = Instant::now();
+        let mut deadline = self.time_limit.map(|limit| start + Duration::from_secs(limit.value));
+        let (mut next_check, mut is_first_check) = (start + FIRST_CHECK, true);
+        loop {
+            let until = deadline.map_or(next_check, |deadline| deadline.min(next_check));
+            let timeout = if self.signals.is_due_to_stop() {
+                Duration::ZERO
+            } else {
+                until.saturating_duration_since(Instant::now())
+            };
+            let sources = [
+                Some(self.init.channel.as_fd()),
+                Some(self.egress.as_fd()),
+                Some(self.signals.as_fd()),
+                Some(self.grants.as_fd()),
+                self.overmounts.as_ref().and_then(OvermountWatcher::inotify),
+            ];
+            let [from_init, from_egress, _, from_user, from_inotify] =
+                wait_until_readable(sources, Some(timeout)).map_err(Error::at("wait"))?;
+
+            if from_init && let Some(status) = self.receive_from_init()? {
+                return Ok(status);
+            }
+            if from_egress {
+                match self.egress.receive() {
+                    Ok(report) => self.note_egress_report(report)?,
+                    // The egress process also ends when init does, and then init's word counts.
+                    Err(failure) => return self.last_word_of_init()?.ok_or(failure),
+                }
+            }
+            self.signals.pass_on(self.init)?;
+            if from_user {
+                self.grants.accept(self.init, self.egress, self.reporter);
+            }
+
+            let now = Instant::now();
+            if now >= next_check || from_inotify {
+                self.check_overmounts(std::mem::take(&mut is_first_check))?;
+                chore();
+                next_check = now + OvermountWatcher::INTERVAL;
+            }
+            if deadline.take_if(|deadline| now >= *deadline).is_some() {
+                self.end_for_time();
+            }
+            // A report that is still unread may say that the command runs again.
+            if self.signals.is_due_to_stop() && !from_init {
+                let time_left = deadline.map(|deadline| deadline.saturating_duration_since(now));
+                self.signals.stop(standby::spawn(self.init, self.overmounts.as_ref(), time_left)?)?;
+                self.check_overmounts(false)?;
+            }
+        }
+    }
+
+    /// Returns the command's status once it has ended.
+    fn receive_from_init(&mut self) -> Result<Option<u8>> {
+        match self.init.receive()?.0 {
+            InitReport::Exited { status, signal } => {
+                if signal == Some(libc::SIGSYS) {
+                    let text = "the command was killed for a system call of another architecture";
+                    let remedy = "32-bit programs can't run in the jail";
+                    self.reporter.notice(&Notice::new(text).with_remedy(remedy));
+                }
+                return Ok(Some(status));
+            }
+            InitReport::NotExecuted(failure) => crate::output::say_failure(&failure),
+            InitReport::Event(event) => self.reporter.record(&event),
+            InitReport::Stopped(signal) => self.signals.note_stopped(signal),
+            InitReport::Continued => {
+                self.signals.note_continued();
+                // Take the byte that was meant for a standby, or it would wake the next one at once.
+                let _ = rustix::io::read(&self.init.woken, &mut [0]);
+            }
+            InitReport::Signalled => self.signals.note_dealt_with(),
+            InitReport::Unprotected => self.grants.confirmed_by_gate(),
+            InitReport::Alive
+            | InitReport::NamespacesNotPermitted(_)
+            | InitReport::Handle(_)
+            | InitReport::Ready
+            | InitReport::Failed(_) => return Err(Error::OutOfTurn("the jail's init").into()),
+        }
+        Ok(None)
+    }
+
+    fn last_word_of_init(&mut self) -> Result<Option<u8>> {
+        let source = [Some(self.init.channel.as_fd())];
+        while wait_until_readable(source, Some(WAIT_FOR_INIT)).map_err(Error::at("wait"))? == [true] {
+            if let Some(status) = self.receive_from_init()? {
+                return Ok(Some(status));
+            }
+        }
+        Ok(None)
+    }
+
+    fn note_egress_report(&mut self, report: EgressReport) -> Result<(), Error> {
+        match report {
+            EgressReport::Event(event) => self.reporter.record(&event),
+            EgressReport::Granted => self.grants.confirmed_by_egress(),
+            EgressReport::Prepared(_) | EgressReport::Ready | EgressReport::Failed(_) => {
+                return Err(Error::OutOfTurn("the egress process"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Init has closed its channel, so the egress process reports what it still holds, and exits.
+    fn drain_egress(&mut self) -> Result<()> {
+        let source = [Some(self.egress.as_fd())];
+        while wait_until_readable(source, Some(WAIT_FOR_EGRESS)).map_err(Error::at("wait"))? == [true]
+            && let Some(report) = self.egress.receive_until_end()?
+        {
+            self.note_egress_report(report)?;
+        }
+        Ok(())
+    }
+
+    fn check_overmounts(&mut self, is_first_check: bool) -> Result<()> {
+        let Some(watcher) = &mut self.overmounts else { return Ok(()) };
+        if is_first_check && let Err(error) = watcher.start_inotify() {
+            let text = format!(
+                "can't watch the masked files ({error}), so one that you save shows for up to a second"
+            );
+            let remedy = "raise fs.inotify.max_user_instances and fs.inotify.max_user_watches";
+            self.reporter.notice_during_run(&Notice::weakening(text).with_remedy(remedy));
+        }
+        Ok(watcher.restore()?)
+    }
+
+    /// Asks the command to end. Init kills it if it doesn't.
+    fn end_for_time(&mut self) {
+        self.signals.send(self.init, libc::SIGTERM);
+        self.signals.send(self.init, libc::SIGCONT);
+        if let Some(limit) = self.time_limit {
+            self.reporter.warn(&Event::deny(Kind::Run, "the run is past limits.time", &limit.origin));
+        }
+    }
+}

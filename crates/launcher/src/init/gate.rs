@@ -1,0 +1,97 @@
+//! Starts the gate as a thread of init's, and ends it.
+
+use crate::error::{Context, Error};
+use crate::links::Links;
+use jail_spec::messages::InitReport;
+use jail_spec::write_rules::{Area, Selector};
+use jail_spec::{EXIT_REFUSED, GateSpec, Mechanisms, Rule};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, open, openat2};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+/// What the gate needs of the host's files. Inside, none of it can be named.
+pub struct GateFiles<'a> {
+    spec: &'a GateSpec,
+    lock: OwnedFd,
+    run_dir: OwnedFd,
+    host_roots: Vec<Option<OwnedFd>>,
+}
+
+pub struct RunningGate {
+    handle: jail_gate::Handle,
+    run_dir: OwnedFd,
+}
+
+impl<'a> GateFiles<'a> {
+    pub fn open(spec: &'a GateSpec) -> Result<Self, Error> {
+        // NFS only grants an exclusive lock on a file that is open for writing.
+        let for_locking = OFlags::RDWR | OFlags::CREATE | OFlags::CLOEXEC;
+        let lock = open(&spec.lock_file, for_locking, Mode::RUSR | Mode::WUSR)
+            .step_at("open", &spec.lock_file)?;
+        let handle = OFlags::PATH | OFlags::CLOEXEC;
+        let run_dir = open(&spec.run_dir, handle | OFlags::DIRECTORY, Mode::empty())
+            .step_at("open", &spec.run_dir)?;
+        let mut host_roots = Vec::new();
+        for root in &spec.rules.roots {
+            host_roots.push(match root.area {
+                Area::Work => Some(
+                    openat2(CWD, &root.path, handle, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+                        .step_at("open", &root.path)?,
+                ),
+                Area::Home | Area::Exposed | Area::Scratch => None,
+            });
+        }
+        Ok(GateFiles { spec, lock, run_dir, host_roots })
+    }
+
+    pub fn run_dir(&self) -> BorrowedFd<'_> {
+        self.run_dir.as_fd()
+    }
+
+    #[tracing::instrument(name = "start_gate", level = "debug", skip_all)]
+    pub fn start(
+        self,
+        mechanisms: Mechanisms,
+        listener: OwnedFd,
+        links: &Links,
+    ) -> Result<RunningGate, Error> {
+        let resources = jail_gate::Resources {
+            listener,
+            lock: self.lock,
+            run_dir: self.run_dir.try_clone().step("copy a descriptor")?,
+            host_roots: self.host_roots,
+            egress: Arc::clone(&links.egress),
+            supervisor: Arc::clone(&links.supervisor),
+        };
+        let handle = jail_gate::Handle::new(self.spec.clone(), mechanisms, resources)
+            .step("start the write gate")?;
+        let (gate, supervisor) = (handle.clone(), Arc::clone(&links.supervisor));
+        let serve = move || {
+            let error = match catch_unwind(AssertUnwindSafe(|| gate.serve())) {
+                Ok(Ok(())) => return,
+                Ok(Err(error)) => Error::Gate(error.into()),
+                Err(_) => Error::Gate(io::Error::other("it panicked").into()),
+            };
+            // Init exits whether or not the supervisor hears why, and that ends the run.
+            let _ = supervisor.send(&InitReport::Failed(error.into()));
+            jail_sys::process::exit(EXIT_REFUSED.into());
+        };
+        let thread = std::thread::Builder::new().name("gate".into());
+        thread.spawn(serve).step("start the write gate")?;
+        Ok(RunningGate { handle, run_dir: self.run_dir })
+    }
+}
+
+impl RunningGate {
+    pub fn unprotect(&self, rule: Rule<Selector>) {
+        self.handle.unprotect(rule);
+    }
+
+    /// Call it once nothing inside can change a file any more.
+    pub fn close(self) -> Result<(), Error> {
+        self.handle.close();
+        jail_sys::files::mark_end_of_changes(&self.run_dir).step("record the end of the run")
+    }
+}

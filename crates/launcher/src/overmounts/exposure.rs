@@ -1,0 +1,18 @@
+//! Asks the kernel whether a path inside the jail still has its overmount.
+
+use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags, openat2, statx};
+use rustix::io::Errno;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+
+/// The file at `path` beneath the jail's `root`, if there is one and no mount lies over it.
+pub fn exposed_file(root: impl AsFd, path: &Path) -> Result<Option<OwnedFd>, Errno> {
+    let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
+    let file = match openat2(root, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve) {
+        // A link only leads to what the command can already read under that file's own name.
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(None),
+        opened => opened?,
+    };
+    let attributes = statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?.stx_attributes;
+    Ok(if attributes.contains(StatxAttributes::MOUNT_ROOT) { None } else { Some(file) })
+}

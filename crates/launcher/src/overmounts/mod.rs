@@ -1,0 +1,8 @@
+//! When the host replaces a file, as editors do on saving, a mount that lay over it falls off. The
+//! supervisor watches for that, and starts a short-lived process to lay the overmount again.
+
+mod exposure;
+pub(crate) mod remount;
+mod watch;
+
+pub use watch::OvermountWatcher;
