@@ -17,6 +17,7 @@ mod masks;
 mod mounts;
 mod network;
 mod side_doors;
+mod stored_state;
 mod terminal;
 mod tools;
 mod visibility;
