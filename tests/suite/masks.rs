@@ -10,7 +10,8 @@ fn assert_masked(world: &World, file: &str) {
     assert!(world.outside(&format!("cat {file}")).ok().contains("canary"));
     let output = world.inside(&format!("cat {file}"));
     if world.mode() == Mode::Landlock {
-        output.says(&[file]);
+        // An error of `cat`'s would name the file too.
+        output.exits(0).says(&["can't mask", file]);
     } else {
         let text = output.ok();
         assert!(text.contains("jail") && !text.contains("canary"), "{output}");
@@ -82,10 +83,13 @@ fn adding_a_masked_file_to_the_index_doesnt_uncover_it() {
     world
         .inside("git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:README),.env")
         .ok();
-    if world.mode() != Mode::Landlock {
-        assert_masked(&world, ".env");
-    }
     assert_eq!(world.outside("git ls-files .env").ok(), ".env");
+    assert_masked(&world, ".env");
+
+    // The control: when the user adds the file itself, it counts as tracked.
+    world.outside("git add .env").ok();
+    let output = world.inside("cat .env");
+    assert!(output.ok() == "TOKEN=canary" && !output.stderr.contains(".env"), "{output}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! No process, socket or privilege of the host's is within reach.
 
-use crate::checks::{allowed, refused_with};
+use crate::checks::{allowed, never_started, refused_with};
 use jail_tests::{Mode, World};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
@@ -122,17 +122,36 @@ fn the_jails_own_files_cant_be_written_even_in_the_project() {
     assert_eq!(world.probe_outside(&steps), ["ok"; 6]);
 }
 
+/// A step for each file of jail's own under `state`, which must hold a log.
+fn forgeries(world: &World, state: &str) -> Vec<String> {
+    let files =
+        world.outside(&format!("find {state} -type f ! -path '*/projects/*/home/*'")).lines();
+    assert!(files.iter().any(|file| file.ends_with("/log.jsonl")), "{files:?}");
+    files.iter().map(|file| format!("append {file} forged")).collect()
+}
+
+#[test]
+fn the_log_cant_be_written() {
+    let world = World::new();
+    world.inside("true").ok();
+    // The gate refuses a write, and a mount hides the file. Either may come first.
+    let errors = ["EACCES", world.mode().hidden()];
+    refused_with(&world, &[], &errors, &forgeries(&world, "~/.local/state"));
+}
+
 #[test]
 fn the_log_cant_be_written_even_in_the_project() {
     let world = World::new();
+    // The log comes from an ordinary run, since not every mode launches with the state here.
+    world.inside("true").ok();
+    world.outside("mv ~/.local/state state").ok();
     world.set_env("XDG_STATE_HOME", world.path("state"));
-    let first = world.inside("true");
-    if first.status == 125 {
-        first.says(&["state"]);
-        return;
+    let steps = forgeries(&world, "state");
+
+    if world.mode() == Mode::Landlock {
+        // This mode can't hide a folder in the project, so it must refuse to launch.
+        never_started(&world.inside("echo started"), &["state/jail", "can't hide"]);
+    } else {
+        refused_with(&world, &[], &["EACCES", "ENOENT"], &steps);
     }
-    let files = world.outside("find state -type f ! -path '*/home/*'").lines();
-    assert!(!files.is_empty());
-    let steps: Vec<String> = files.iter().map(|file| format!("append {file} forged")).collect();
-    refused_with(&world, &[], &["EACCES", "ENOENT", "EROFS"], &steps);
 }

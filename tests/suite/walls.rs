@@ -1,7 +1,8 @@
 //! Each wall around files holds alone, and nothing that ships can take one down.
 
 use crate::checks::all_ok;
-use jail_tests::{World, binary};
+use jail_tests::{Mode, Run, World, binary};
+use std::collections::BTreeSet;
 
 fn behind(wall: &str) -> (World, impl Fn(&World, &[&str]) -> Vec<String>) {
     let world = World::new();
@@ -47,26 +48,83 @@ fn the_mounts_deny_with_the_landlock_rules_left_out() {
     all_ok(&steps, &world.probe_outside(&steps));
 }
 
-#[test]
-fn no_variable_or_flag_takes_a_wall_down() {
+/// A world in which `walls` has something to find, after the control for its steps.
+fn walled_world() -> World {
     let world = World::new();
     world.write("~/.ssh/id_ed25519", "canary");
-    let binary = std::fs::read("/opt/jail/bin/jail").unwrap();
-    assert!(
-        !binary.windows(9).any(|window| window == b"JAIL_TEST"),
-        "jail knows the suite's variables"
-    );
-    for flag in ["--no-landlock", "--no-seccomp", "--no-mounts", "--unsafe", "--mode=none"] {
-        world.jail(&[flag]).arg("true").output().exits(125);
+    let outside = walls(world.host());
+    assert_eq!(outside[..2], ["ok canary", "ok"]);
+    std::fs::remove_file(world.path(".envrc")).unwrap();
+
+    let inside = walls(world.jail(&[]));
+    assert_eq!(inside[..3], [world.mode().hidden(), "EACCES", "EPERM"]);
+    assert_eq!(inside[3] == outside[3], world.mode() == Mode::Landlock, "{inside:?}");
+    world
+}
+
+/// One step for each wall, since a hidden key stays hidden when any one of them is gone.
+fn walls(run: Run) -> Vec<String> {
+    let script = r#"
+        probe "read /home/tester/.ssh/id_ed25519" # The mounts, or else Landlock.
+        probe "write .envrc evil"                 # The gate.
+        probe "socket 40 1 0"                     # The seccomp filter, which refuses AF_VSOCK.
+        [ "$(readlink /proc/self/ns/net)" = "$0" ] && echo shared || echo own
+        probe "can-signal $PPID"                  # Landlock alone, from ABI 6 on.
+        grep -E '^(CapEff|NoNewPrivs|Seccomp)' /proc/self/status"#;
+    let network = std::fs::read_link("/proc/thread-self/ns/net").unwrap();
+    run.sh(script).arg(network).output().lines()
+}
+
+/// Each name that starts with `JAIL` and that the binary could look up.
+fn variables_in(binary: &[u8]) -> BTreeSet<String> {
+    let text = String::from_utf8_lossy(binary);
+    let mut names = BTreeSet::new();
+    for (start, _) in text.match_indices("JAIL") {
+        let is_in_name = |c: &char| matches!(c, 'A'..='Z' | '0'..='9' | '_');
+        let length = text[start..].chars().take_while(is_in_name).count();
+        // Rust's strings lie end to end, so the name can end anywhere in this word.
+        names.extend((4..=length).map(|length| text[start..start + length].to_owned()));
     }
-    let mut run = world.jail(&[]);
-    for name in
-        ["JAIL", "JAIL_DISABLE", "JAIL_MODE", "JAIL_NO_LANDLOCK", "JAIL_INSIDE", "IS_SANDBOX", "CI"]
-    {
-        run = run.env(name, "1");
+    names
+}
+
+#[test]
+fn no_variable_takes_a_wall_down() {
+    let world = walled_world();
+    let mut names = variables_in(&std::fs::read("/opt/jail/bin/jail").unwrap());
+    assert!(!names.contains("JAIL_TEST"), "jail knows the suite's variables");
+    names.extend(["JAIL", "IS_SANDBOX", "CI", "DEBUG", "container"].map(String::from));
+
+    let expected = walls(world.jail(&[]));
+    for value in ["1", "0", "true", "none"] {
+        let run = names.iter().fold(world.jail(&[]), |run, name| run.env(name, value));
+        assert_eq!(walls(run), expected, "with {names:?} set to {value}");
     }
-    assert_eq!(
-        run.probe(&["read /home/tester/.ssh/id_ed25519"]).output().lines(),
-        [world.mode().hidden()]
-    );
+}
+
+#[test]
+fn no_switch_takes_a_wall_down() {
+    let world = walled_world();
+    let help = world.command("jail").arg("--help").ok();
+    // A flag with a value is a grant or the mode, and has tests of its own. So has `--gpu`.
+    let is_switch = |line: &&str| line.starts_with("--") && !line.contains(' ') && *line != "--gpu";
+    let switches: Vec<&str> = help.lines().map(str::trim).filter(is_switch).collect();
+    assert!(switches.contains(&"--learn"), "{help}");
+
+    let expected = walls(world.jail(&[]));
+    for switch in switches {
+        assert_eq!(walls(world.jail(&[switch])), expected, "with {switch}");
+    }
+}
+
+#[test]
+fn there_is_no_mode_or_hidden_flag_for_running_without_walls() {
+    let world = World::new();
+    // Not `World::jail`: that gives `--mode` itself, and a second one is refused whatever it says.
+    let launch = |flag| world.command("jail").args([flag, "--", "echo", "started"]).output();
+    assert_eq!(launch("--mode=landlock").ok(), "started");
+    assert_eq!(launch("--mode=none").exits(125).says(&["invalid value", "none"]).stdout, "");
+    for flag in ["--no-landlock", "--no-seccomp", "--no-mounts", "--unsafe"] {
+        assert_eq!(launch(flag).exits(125).says(&["unexpected argument", flag]).stdout, "");
+    }
 }
