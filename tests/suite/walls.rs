@@ -54,6 +54,7 @@ fn walled_world() -> World {
     world.write("~/.ssh/id_ed25519", "canary");
     let outside = walls(world.host());
     assert_eq!(outside[..2], ["ok canary", "ok"]);
+    assert_ne!(outside[2], "EPERM");
     std::fs::remove_file(world.path(".envrc")).unwrap();
 
     let inside = walls(world.jail(&[]));
