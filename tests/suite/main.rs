@@ -18,6 +18,7 @@ mod masks;
 mod mounts;
 mod network;
 mod side_doors;
+mod stored_state;
 mod terminal;
 mod tools;
 mod visibility;
