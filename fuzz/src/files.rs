@@ -1,6 +1,7 @@
 //! The gate resolves a path as the kernel does, and judges it by its real name.
 
-use jail_gate::rehearsal::Resolver;
+use jail_gate::paths::{Callers, Lookup, Resolver, Subject};
+use jail_spec::write_rules::{Area, Root};
 use rustix::fs::{Mode, OFlags, fstat, openat};
 use std::cell::RefCell;
 use std::ffi::OsStr;
@@ -19,6 +20,7 @@ struct Fixture {
     tree: PathBuf,
     start: File,
     resolver: Resolver,
+    callers: Callers,
     _folder: tempfile::TempDir,
 }
 
@@ -39,9 +41,11 @@ impl Fixture {
         ] {
             symlink(target, top.join(link)).unwrap();
         }
-        let (start, resolver) =
-            (File::open(tree.join("a")).unwrap(), Resolver::new(&tree).unwrap());
-        Fixture { top, tree, start, resolver, _folder: folder }
+        let start = File::open(tree.join("a")).unwrap();
+        let resolver =
+            Resolver::new(&[Root { path: tree.clone(), area: Area::Work }], None).unwrap();
+        let callers = Callers::new().unwrap();
+        Fixture { top, tree, start, resolver, callers, _folder: folder }
     }
 
     fn spell(&self, bytes: &[u8]) -> Vec<u8> {
@@ -72,9 +76,13 @@ pub fn path_resolution(input: &[u8]) {
                     Some(real).filter(|real| real.starts_with(&fixture.tree)),
                 )
             });
-            let by_gate =
-                fixture.resolver.find(fixture.start.as_raw_fd(), &path, flags == OFlags::PATH);
-            let by_gate = by_gate.map(|(stat, name)| (stat.st_ino, name));
+            let caller = fixture.callers.get(rustix::thread::gettid().as_raw_pid()).unwrap();
+            let lookup = Lookup::new(fixture.start.as_raw_fd(), path.clone());
+            let subject = Subject::Path { lookup, follow: flags == OFlags::PATH };
+            let by_gate = fixture.resolver.subject(&caller, &subject).map(|object| {
+                let name = object.named().map_or(&fixture.tree, |(_, place)| &place.path);
+                (object.stat.st_ino, object.root().map(|_| name.clone()))
+            });
             assert_eq!(by_gate, by_kernel, "{} in {:?}", path.escape_ascii(), fixture.top);
         }
     });

@@ -1,8 +1,9 @@
 //! Bytes that arrive on a socket.
 
 use crate::assert_is_text;
-use jail_egress::parsers::{Hello, answer_dns, classify};
-use jail_spec::network::{Endpoint, Host, HostRule, RequestPath};
+use jail_egress::parsers::{Hello, RequestPath, answer_dns, classify};
+use jail_spec::Failure;
+use jail_spec::network::{Endpoint, Host, HostRule};
 use jail_sys::channel::Channel;
 use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr};
@@ -35,11 +36,11 @@ pub fn host_name(input: &[u8]) {
             let other = Endpoint::parse(&format!("x{}", target.host), target.port);
             assert!(!other.is_ok_and(|other| grant.matches(&other)));
         }
-        Err(message) => assert_is_text(&message),
+        Err(error) => assert_is_text(&Failure::from(error).to_text()),
     }
     match HostRule::parse_grant(&text) {
         Ok(rule) => assert_eq!(HostRule::parse_grant(&rule.to_string()), Ok(rule)),
-        Err(message) => assert_is_text(&message),
+        Err(error) => assert_is_text(&Failure::from(error).to_text()),
     }
     let reply = answer_dns(input, |host| {
         assert_is_plain(host);
@@ -92,8 +93,8 @@ pub fn control_message(input: &[u8]) {
     // Any more would fill the socket.
     let Some((kind, body)) = input.split_first().filter(|_| input.len() < 16 << 10) else { return };
     match kind % 6 {
-        0 => receive::<jail_launcher::Report>(body),
-        1 => receive::<jail_launcher::Order>(body),
+        0 => receive::<jail_spec::messages::InitReport>(body),
+        1 => receive::<jail_spec::messages::InitCommand>(body),
         2 => receive::<jail_spec::messages::EgressReport>(body),
         3 => receive::<jail_spec::messages::EgressCommand>(body),
         4 => receive::<jail_spec::messages::EgressFd>(body),

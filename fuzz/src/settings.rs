@@ -4,7 +4,7 @@ use crate::assert_is_text;
 use jail_policy::{Dirs, Layer, Policy};
 use jail_spec::git_config::{Config, Remotes, Vetter};
 use jail_spec::write_rules::{Area, Root, WriteRules};
-use jail_spec::{Origin, Tier};
+use jail_spec::{Failure, Origin, Tier};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -36,7 +36,9 @@ pub fn git_config(input: &[u8]) {
     // Git accepts a key before the first section, and nothing ever writes one.
     config.entries.retain(|entry| !entry.section.is_empty());
     let mut written = Vec::new();
-    config.entries.iter().for_each(|entry| entry.write(&mut written));
+    for entry in &config.entries {
+        entry.write(&mut written);
+    }
     assert_eq!(Config::parse(&written).map(|again| again.entries).as_ref(), Ok(&config.entries));
 
     let old = Config::parse(OLD).unwrap();
@@ -61,15 +63,21 @@ pub fn policy(input: &[u8]) {
     let tier = if input.len().is_multiple_of(2) { Tier::Managed } else { Tier::Untrusted };
     let layer = match Layer::parse(input, Origin::new(tier, "file"), &dirs()) {
         Ok(layer) => layer,
-        Err(error) => return assert_is_text(&error.to_string()),
+        Err(error) => return assert_is_text(&Failure::from(error).to_text()),
     };
     let restrictions = layer.clone().restrictions();
     assert!(restrictions.grants().iter().all(|(key, _)| *key == "network.rule"));
     let Ok(mut policy) = Policy::merge(vec![layer], &dirs()) else { return };
-    policy.entries().iter().for_each(|(_, value, _)| assert_is_text(value));
-    jail_policy::lint(&policy).iter().for_each(|finding| assert_is_text(&finding.to_string()));
-    let _ = policy.apply_ceilings();
+    for (_, value, _) in policy.entries() {
+        assert_is_text(&value);
+    }
+    for finding in jail_policy::lint(&policy) {
+        assert_is_text(&Failure::from(finding).to_text());
+    }
+    if let Err(error) = policy.apply_ceilings() {
+        assert_is_text(&Failure::from(error).to_text());
+    }
     let root = Root { path: dirs().project, area: Area::Work };
-    let guard = WriteRules { anchors: vec![dirs().project], ..policy.write_rules() };
-    guard.judge(&root, Path::new("/home/u/p/a/b/.vscode/aaaaaaaaaaaaaaaaaaaaaaaa"));
+    let write_rules = WriteRules { anchors: vec![dirs().project], ..policy.write_rules() };
+    write_rules.judge(&root, Path::new("/home/u/p/a/b/.vscode/aaaaaaaaaaaaaaaaaaaaaaaa"));
 }

@@ -206,7 +206,7 @@ impl Running {
         found
     }
 
-    /// The launcher and its helpers.
+    /// The supervisor and its helpers.
     pub fn helpers(&self) -> Vec<Pid> {
         // The command is called `init` too, until it has started.
         let all = self.descendants();

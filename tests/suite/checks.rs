@@ -114,4 +114,3 @@ pub fn memory_holds(pid: i32, text: &str) -> bool {
     drop(input);
     grep.wait().unwrap().success()
 }
-

@@ -13,7 +13,8 @@ fn after_a_late_fallback_only_egress_holds_the_key_and_each_helper_is_confined()
     let world = World::new();
     world.etc("jail/policy.toml", "[ceiling]\nmodes = ['landlock']\n");
     world.policy(CREDENTIAL);
-    let run = world.command("jail").arg("--").sh("echo ready; read -r line").env("KEY", KEY).spawn();
+    let run =
+        world.command("jail").arg("--").sh("echo ready; read -r line").env("KEY", KEY).spawn();
     run.expect("ready");
     run.expect("using landlock mode");
     for name in ["subreaper", "init", "egress"] {
@@ -27,7 +28,11 @@ fn after_a_late_fallback_only_egress_holds_the_key_and_each_helper_is_confined()
         let read = format!("read /proc/{pid}/environ");
         let peek = world.command("setpriv").args(["--inh-caps=-all"]);
         let peek = if world.uid() == 0 { peek.arg("--bounding-set=-all") } else { peek };
-        assert_eq!(peek.probe(&[read, "read /proc/self/comm".into()]).output().lines()[..], ["EACCES", "ok probe"], "{name}");
+        assert_eq!(
+            peek.probe(&[read, "read /proc/self/comm".into()]).output().lines()[..],
+            ["EACCES", "ok probe"],
+            "{name}"
+        );
     }
 }
 
@@ -63,11 +68,14 @@ fn verbose_shows_the_steps_of_every_process() {
 fn more_masks_than_descriptors_are_no_obstacle() {
     let world = World::new().in_mode(Mode::Namespaces);
     for number in 0..1100 {
-        world.write(format!("{number}/.env"), "TOKEN=canary");
+        world.write(format!("{number}/.env"), "TOKEN=canary\n");
     }
     let count = "cat */.env | grep -c canary || :";
     assert_eq!(world.outside(count).ok(), "1100");
-    assert_eq!(world.outside(&format!("ulimit -n 1024; jail --mode namespaces -- sh -c '{count}'")).ok(), "0");
+    assert_eq!(
+        world.outside(&format!("ulimit -n 1024; jail --mode namespaces -- sh -c '{count}'")).ok(),
+        "0"
+    );
 }
 
 #[test]
@@ -85,7 +93,9 @@ fn a_launch_that_fails_while_settings_are_imported_is_not_the_latest_run() {
 fn the_command_never_starts_if_the_support_folder_vanishes() {
     let world = World::new().in_mode(Mode::Landlock);
     let launch = |action: &str| {
-        let script = format!("until [ -L /tmp/jail-*/jail/bin/jail ]; do sleep 0.02; done; sleep 0.2; {action}; echo key");
+        let script = format!(
+            "until [ -L /tmp/jail-*/jail/bin/jail ]; do sleep 0.02; done; sleep 0.2; {action}; echo key"
+        );
         world.policy(&format!("{CREDENTIAL}command = ['sh', '-c', '{script}']"));
         world.inside("echo started")
     };

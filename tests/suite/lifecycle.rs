@@ -59,10 +59,10 @@ fn a_burst_of_signals_does_not_wedge_the_run() {
     let script = "trap '' 40; trap 'exit 42' TERM; echo ready; while :; do sleep 0.02; done";
     let run = world.jail(&[]).sh(script).spawn();
     run.expect("ready");
-    // Real-time signals queue, so the launcher finds them all at once when it runs again.
+    // Real-time signals queue, so the supervisor finds them all at once when it runs again.
     run.signal(Signal::STOP);
-    let launcher = run.pid().as_raw_nonzero();
-    world.outside(&format!("for n in $(seq 2000); do kill -40 {launcher}; done")).ok();
+    let supervisor = run.pid().as_raw_nonzero();
+    world.outside(&format!("for n in $(seq 2000); do kill -40 {supervisor}; done")).ok();
     run.signal(Signal::CONT);
     settles(run.pid());
     run.signal(Signal::TERM);
@@ -104,8 +104,10 @@ fn the_command_may_use_the_cores_that_the_caller_could() {
 #[test]
 fn a_launch_that_is_killed_while_it_waits_for_a_secret_runs_nothing() {
     let world = World::new();
-    world.policy(        "[network]\nallow = ['api.test']\n\
-         [[credential]]\nenv = 'KEY'\nhosts = ['api.test']\ncommand = ['sleep', '600']");
+    world.policy(
+        "[network]\nallow = ['api.test']\n\
+         [[credential]]\nenv = 'KEY'\nhosts = ['api.test']\ncommand = ['sleep', '600']",
+    );
     let run = world.jail(&[]).sh("echo ran; echo ran >ran").spawn();
     eventually("the command's process waits for the secret", || {
         let count = |name| run.descendants().iter().filter(|process| process.1 == name).count();
@@ -122,7 +124,7 @@ fn a_launch_that_is_killed_while_it_waits_for_a_secret_runs_nothing() {
 fn the_launcher_stops_and_continues_with_the_command() {
     let world = World::new();
     let run = world.jail(&[]).sh("kill -STOP $$; echo resumed").spawn();
-    eventually("the launcher has stopped", || process_state(run.pid()) == Some('T'));
+    eventually("the supervisor has stopped", || process_state(run.pid()) == Some('T'));
     run.signal(Signal::CONT);
     assert_eq!(run.wait().ok(), "resumed");
 }
@@ -160,7 +162,7 @@ fn a_group_that_is_continued_as_soon_as_it_has_stopped_is_stopped_once() {
         run.send(&format!("{round};"));
         run.expect(&format!("{round};"));
         kill_process_group(run.pid(), Signal::TSTP).unwrap();
-        eventually("the launcher has stopped", || process_state(run.pid()) == Some('T'));
+        eventually("the supervisor has stopped", || process_state(run.pid()) == Some('T'));
         kill_process_group(run.pid(), Signal::CONT).unwrap();
     }
     run.wait().ok();

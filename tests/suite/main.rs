@@ -8,6 +8,7 @@ mod bad_input;
 mod checks;
 mod control;
 mod daily;
+mod fail_closed;
 mod gate;
 mod harness;
 mod helpers;

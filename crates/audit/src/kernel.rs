@@ -1,15 +1,19 @@
 //! The mechanisms that the kernel has on this process.
 
-use crate::files;
 use crate::report::{Finding, list};
 use caps::{CapSet, Capability};
 use jail_sys::kernel::{Harmless, landlock_abi, try_call};
+use jail_sys::procfs;
 use landlock::{AccessFs, Ruleset, RulesetAttr, RulesetStatus};
+use rustix::fs::CWD;
 use rustix::io::Errno;
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 
 const MAX_LANDLOCK_LAYERS: usize = 16;
+const SECCOMP_MODE_FILTER: u64 = 2;
+const DECIMAL: u32 = 10;
+const HEXADECIMAL: u32 = 16;
 
 /// Each kind of namespace, with the inode numbers that the machine's first one may have.
 const NAMESPACES: [(&str, &[u64]); 5] = [
@@ -21,7 +25,7 @@ const NAMESPACES: [(&str, &[u64]); 5] = [
 ];
 
 /// Each of these undoes a mount, a firewall rule or a file mode.
-const WALL_BREAKERS: [Capability; 6] = [
+const DANGEROUS_CAPABILITIES: [Capability; 6] = [
     Capability::CAP_SYS_ADMIN,
     Capability::CAP_SYS_MODULE,
     Capability::CAP_SYS_RAWIO,
@@ -32,26 +36,34 @@ const WALL_BREAKERS: [Capability; 6] = [
 
 /// Whether this process is inside a jail. Outside, that takes one system call.
 pub fn is_inside() -> bool {
-    jail_sys::mark::is_answered() && {
-        let status = files::read("/proc/self/status").unwrap_or_default();
-        let is = |name, wanted| field(&status, name) == Some(wanted);
-        is("NoNewPrivs", 1) && is("Seccomp", 2) && is("CapEff", 0) && is("CapPrm", 0)
+    if !jail_sys::mark::is_answered() {
+        return false;
     }
+    let status = own_status();
+    procfs::field(&status, "NoNewPrivs", DECIMAL) == Some(1)
+        && has_seccomp_filter(&status)
+        && procfs::field(&status, "CapEff", HEXADECIMAL) == Some(0)
+        && procfs::field(&status, "CapPrm", HEXADECIMAL) == Some(0)
 }
 
-fn field(status: &str, name: &str) -> Option<u64> {
-    let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
-    u64::from_str_radix(value.trim(), 16).ok()
+/// If `/proc` can't be read, the text is empty and no confinement is claimed.
+fn own_status() -> String {
+    procfs::read_text(CWD, "/proc/self/status").unwrap_or_default()
 }
 
-pub type Namespaces = BTreeMap<String, u64>;
+fn has_seccomp_filter(status: &str) -> bool {
+    procfs::field(status, "Seccomp", DECIMAL) == Some(SECCOMP_MODE_FILTER)
+}
 
-pub fn namespaces() -> Namespaces {
+/// The inode number of each kind of namespace that this process is in.
+pub type NamespaceInodes = BTreeMap<String, u64>;
+
+pub fn namespaces() -> NamespaceInodes {
     let inode = |kind: &str| std::fs::metadata(format!("/proc/self/ns/{kind}")).ok();
     NAMESPACES.iter().filter_map(|(kind, _)| Some((kind.to_string(), inode(kind)?.ino()))).collect()
 }
 
-pub struct Kernel {
+pub struct Confinement {
     pub is_jail: bool,
     own_namespaces: Vec<&'static str>,
     has_filter: bool,
@@ -59,26 +71,26 @@ pub struct Kernel {
     landlock_layers: Result<usize, Errno>,
 }
 
-impl Kernel {
-    pub fn examine(outside: Option<&Namespaces>) -> Self {
+impl Confinement {
+    pub fn examine(outside: Option<&NamespaceInodes>) -> Self {
         let here = namespaces();
         let is_own = |(kind, first): &&(&str, &[u64])| match (here.get(*kind), outside) {
             (Some(inode), Some(outside)) => outside.get(*kind) != Some(inode),
             (Some(inode), None) => !first.contains(inode),
             (None, _) => false,
         };
-        let status = files::read("/proc/self/status").unwrap_or_default();
-        Kernel {
+        Confinement {
             is_jail: is_inside(),
             own_namespaces: NAMESPACES.iter().filter(is_own).map(|(kind, _)| *kind).collect(),
-            has_filter: field(&status, "Seccomp") == Some(2),
+            has_filter: has_seccomp_filter(&own_status()),
+            // A flag that can't be read isn't claimed.
             no_new_privs: rustix::thread::no_new_privs().unwrap_or(false),
             landlock_layers: landlock_layers(),
         }
     }
 
     /// Whether nothing that an unprivileged sandbox or a container engine sets is there.
-    pub fn is_bare(&self) -> bool {
+    pub fn is_absent(&self) -> bool {
         !self.has_filter && !self.no_new_privs && !self.has_landlock()
     }
 
@@ -86,18 +98,22 @@ impl Kernel {
         self.landlock_layers.is_ok_and(|layers| layers > 0)
     }
 
-    /// `ruled_out` is a file that modes and mounts leave writable, and that was refused anyway.
-    pub fn findings(&self, ruled_out: Option<&str>, is_landlock_mode: bool) -> Vec<Finding> {
-        let namespaces = self.namespace_finding(is_landlock_mode);
-        vec![namespaces, self.landlock(ruled_out), self.seccomp(), self.capabilities()]
+    /// `refused_by_rule` is a file that modes and mounts leave writable, and that was refused anyway.
+    pub fn findings(
+        &self,
+        refused_by_rule: Option<&str>,
+        shares_host_mounts: bool,
+    ) -> Vec<Finding> {
+        let namespaces = self.namespace_finding(shares_host_mounts);
+        vec![namespaces, self.landlock(refused_by_rule), self.seccomp(), self.capabilities()]
     }
 
-    fn namespace_finding(&self, is_landlock_mode: bool) -> Finding {
+    fn namespace_finding(&self, shares_host_mounts: bool) -> Finding {
         const ID: &str = "namespaces";
         let own = &self.own_namespaces;
         let shared: Vec<&str> =
             ["mnt", "net", "pid"].into_iter().filter(|kind| !own.contains(kind)).collect();
-        if is_landlock_mode {
+        if shares_host_mounts {
             let evidence = "jail's `landlock` mode makes none: hidden paths are refused and not \
                 absent, other processes are listed, UDP is refused, and project files aren't masked";
             return Finding::pass(ID, evidence);
@@ -109,11 +125,11 @@ impl Kernel {
         Finding::warn(ID, evidence, "give it its own mount, network and process namespaces")
     }
 
-    fn landlock(&self, ruled_out: Option<&str>) -> Finding {
+    fn landlock(&self, refused_by_rule: Option<&str>) -> Finding {
         const ID: &str = "landlock";
         const REMEDY: &str =
             "repeat the file rules in Landlock, so that one wrong mount is no hole";
-        match (self.landlock_layers, ruled_out) {
+        match (self.landlock_layers, refused_by_rule) {
             (Ok(0), _) => Finding::warn(ID, "no Landlock domain holds the process", REMEDY),
             (Ok(layers), _) => Finding::pass(ID, format!("layers in force: {layers}")),
             (Err(_), Some(path)) => Finding::pass(
@@ -140,10 +156,11 @@ impl Kernel {
         let passes = |(_, call): &(&str, Harmless)| {
             !matches!(try_call(*call), Err(Errno::PERM | Errno::NOSYS | Errno::ACCESS))
         };
-        match list(calls.into_iter().filter(passes).map(|(name, _)| name)).as_str() {
-            "" => Finding::pass(ID, "a filter refuses io_uring, keyrings and terminal injection"),
-            open => Finding::warn(ID, format!("a filter is in force, but allows {open}"), REMEDY),
+        let allowed = list(calls.into_iter().filter(passes).map(|(name, _)| name));
+        if allowed.is_empty() {
+            return Finding::pass(ID, "a filter refuses io_uring, keyrings and terminal injection");
         }
+        Finding::warn(ID, format!("a filter is in force, but allows {allowed}"), REMEDY)
     }
 
     fn capabilities(&self) -> Finding {
@@ -152,10 +169,11 @@ impl Kernel {
         let Ok(held) = caps::read(None, CapSet::Permitted) else {
             return Finding::warn(ID, "the capabilities can't be read", REMEDY);
         };
-        let breakers = WALL_BREAKERS.iter().filter(|capability| held.contains(capability));
-        let breakers = list(breakers.map(Capability::to_string));
-        if !breakers.is_empty() {
-            Finding::fail(ID, format!("holds {breakers}, which undo the walls"), REMEDY)
+        let dangerous =
+            DANGEROUS_CAPABILITIES.iter().filter(|capability| held.contains(capability));
+        let dangerous = list(dangerous.map(Capability::to_string));
+        if !dangerous.is_empty() {
+            Finding::fail(ID, format!("holds {dangerous}, which undo the walls"), REMEDY)
         } else if !held.is_empty() {
             let mut names: Vec<String> = held.iter().map(Capability::to_string).collect();
             names.sort();
@@ -172,18 +190,25 @@ impl Kernel {
 /// layers until it is refused.
 fn landlock_layers() -> Result<usize, Errno> {
     landlock_abi()?;
-    let add_layer = |_: &usize| {
-        let rules = Ruleset::default().handle_access(AccessFs::MakeBlock).and_then(Ruleset::create);
-        let status = rules.and_then(|rules| rules.restrict_self());
-        status.is_ok_and(|status| status.ruleset == RulesetStatus::FullyEnforced)
+    let count = || {
+        let mut added = 0;
+        while added < MAX_LANDLOCK_LAYERS && add_landlock_layer() {
+            added += 1;
+        }
+        added
     };
-    let count = move || (0..MAX_LANDLOCK_LAYERS).take_while(add_layer).count();
     let spare = std::thread::Builder::new().spawn(count).map_err(|_| Errno::AGAIN)?;
     match spare.join() {
         // A filter that refuses the call would look like a full stack.
         Ok(0) | Err(_) => Err(Errno::PERM),
         Ok(added) => Ok(MAX_LANDLOCK_LAYERS - added),
     }
+}
+
+fn add_landlock_layer() -> bool {
+    let rules = Ruleset::default().handle_access(AccessFs::MakeBlock).and_then(Ruleset::create);
+    let status = rules.and_then(|rules| rules.restrict_self());
+    status.is_ok_and(|status| status.ruleset == RulesetStatus::FullyEnforced)
 }
 
 #[cfg(test)]

@@ -1,88 +1,62 @@
 //! Three questions for any sandbox: what enforces it, what is inside it, and who can change it.
 //!
-//! A [`Survey`](survey::Survey) gathers evidence wherever it runs. Given a wrapper, the survey runs
-//! through it while this process listens outside.
+//! [`audit`] gathers evidence in its own process. Given a wrapper, it runs [`probe`] through the
+//! wrapper to gather the evidence there, while this process listens outside. Nothing here runs
+//! during a launch, apart from [`is_inside`].
+//!
+//! The audit asks what a process can reach, so a file that it can't read or list counts as out of
+//! reach and is no error.
 #![forbid(unsafe_code)]
 
 mod account;
 mod control;
 mod enforce;
-mod files;
+mod error;
+mod evidence;
+mod host;
+mod inspect;
 mod kernel;
+mod listeners;
+mod mount_table;
 mod mounts;
 mod network;
+mod output;
 mod persistence;
+mod project_secrets;
 mod report;
+mod root_access;
 mod secrets;
 mod sockets;
-mod survey;
+mod surroundings;
+mod targets;
 mod wrapper;
 mod writable;
 
 pub use enforce::{Enforce, enforce};
+pub use error::{AuditError, ContentError, WrapperEnding};
 pub use kernel::is_inside;
 pub use wrapper::probe;
 
-use jail_spec::text::printable;
+use evidence::Evidence;
 use report::Report;
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use survey::Survey;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("can't {action}: {cause}")]
-    System { action: &'static str, cause: io::Error },
-    #[error(
-        "can't {action} {}: {cause}\ncheck its permissions and its filesystem",
-        printable(path)
-    )]
-    File { action: &'static str, path: PathBuf, cause: io::Error },
-    #[error("{}: {problem}\ncorrect the file and try again; nothing was changed", printable(path))]
-    Settings { path: PathBuf, problem: String },
-    #[error(
-        "can't start `{}`: {cause}\nput the wrapper's whole command after `--`",
-        printable(program)
-    )]
-    WrapperStart { program: OsString, cause: io::Error },
-    #[error(
-        "the probe didn't report: the wrapper {ending}{said}\n\
-         the wrapper must run the command added after its own arguments, let it see {}, and pass its output on",
-        printable(probe)
-    )]
-    NoReport { ending: String, said: String, probe: PathBuf },
-    #[error(
-        "these aren't the arguments that this version's audit gives its probe\nrun `jail audit -- WRAPPER`"
-    )]
-    ProbeArguments,
-    #[error("only root can change the machine's agents\nrun it again with sudo, outside any jail")]
-    NotRoot,
-    #[error(transparent)]
-    Policy(#[from] jail_policy::Error),
-}
-
-impl Error {
-    fn system<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Error {
-        move |cause| Error::System { action, cause: cause.into() }
-    }
-
-    fn file(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
-        move |cause| Error::File { action, path: path.to_owned(), cause }
-    }
-}
 
 /// Examines this process's surroundings, or else what `wrapper` makes. 1 if any verdict is "fail".
-pub fn audit(json: bool, wrapper: &[OsString]) -> Result<u8, Error> {
-    let survey = if wrapper.is_empty() { Survey::take(None)? } else { wrapper::survey(wrapper)? };
-    let control = control::examine(&survey, wrapper);
-    let report = Report::new(survey.enforcement(), survey.contents, control);
-    print(&if json { report.to_json() } else { report.to_text(report::wants_colour()) })?;
+pub fn audit(json: bool, wrapper: &[OsString]) -> Result<u8, AuditError> {
+    let evidence = match wrapper.split_first() {
+        Some((program, arguments)) => wrapper::gather_through(program, arguments)?,
+        None => Evidence::gather(None)?,
+    };
+    let control = control::examine(&evidence, wrapper.first().map(OsString::as_os_str));
+    let report = Report::new(evidence.enforcement(), evidence.contents, control);
+    let text = if json { report.to_json() } else { report.to_text(report::wants_colour()) };
+    output::print(&text)?;
     Ok(report.has_failed().into())
 }
 
 /// 0 only inside a jail. It is silent there, because agents show a hook's output to the model.
-pub fn verify() -> Result<u8, Error> {
+pub fn verify() -> Result<u8, AuditError> {
     if is_inside() {
         return Ok(0);
     }
@@ -90,12 +64,4 @@ pub fn verify() -> Result<u8, Error> {
     // The status is the answer, whether or not anyone reads this.
     let _ = io::stderr().write_all(message.as_bytes());
     Ok(1)
-}
-
-fn print(text: &str) -> Result<(), Error> {
-    let mut stdout = io::stdout();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other.map_err(Error::system("write the output")),
-    }
 }

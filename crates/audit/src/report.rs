@@ -2,11 +2,18 @@
 
 use jail_spec::text::printable;
 use serde::{Deserialize, Serialize};
-use std::fmt::Write;
+use std::collections::HashSet;
 use std::io::IsTerminal;
 
 const WIDTH: usize = 100;
-const INDENT: usize = 27;
+const ID_WIDTH: usize = 18;
+/// The column at which evidence starts, after the verdict and the id.
+const INDENT: usize = "  pass  ".len() + ID_WIDTH + 1;
+const MAX_LISTED: usize = 500;
+const MAX_EXAMPLES: usize = 8;
+const RED: u8 = 31;
+const GREEN: u8 = 32;
+const YELLOW: u8 = 33;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -19,9 +26,9 @@ pub enum Verdict {
 impl Verdict {
     fn label(self, colour: bool) -> String {
         let (word, code) = match self {
-            Verdict::Pass => ("pass", 32),
-            Verdict::Warn => ("warn", 33),
-            Verdict::Fail => ("FAIL", 31),
+            Verdict::Pass => ("pass", GREEN),
+            Verdict::Warn => ("warn", YELLOW),
+            Verdict::Fail => ("FAIL", RED),
         };
         if colour { format!("\x1b[{code}m{word}\x1b[0m") } else { word.to_owned() }
     }
@@ -60,16 +67,16 @@ pub fn worst(findings: &[Finding]) -> Verdict {
 
 /// Names in a sentence, each once.
 pub fn list<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
-    list_at_most(500, names)
+    list_at_most(MAX_LISTED, names)
 }
 
 /// The first few, for where one is enough to make the point.
 pub fn examples<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
-    list_at_most(8, names)
+    list_at_most(MAX_EXAMPLES, names)
 }
 
 fn list_at_most<T: AsRef<str>>(limit: usize, names: impl IntoIterator<Item = T>) -> String {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     let mut names: Vec<String> = names.into_iter().map(|name| name.as_ref().into()).collect();
     names.retain(|name| seen.insert(name.clone()));
     match names.len().saturating_sub(limit) {
@@ -92,7 +99,7 @@ struct Answer {
 
 impl Answer {
     fn new(mut findings: Vec<Finding>) -> Self {
-        // These may have come out of a hostile sandbox.
+        // A finding may have come out of a hostile sandbox.
         for finding in &mut findings {
             for text in [&mut finding.id, &mut finding.evidence, &mut finding.remedy] {
                 *text = printable(&*text);
@@ -138,9 +145,10 @@ impl Report {
         let section = |(question, answer): (&str, &Answer)| {
             let mut text = format!("{}  {question}\n", answer.verdict.label(colour));
             for Finding { id, verdict, evidence, remedy } in &answer.findings {
-                let _ = writeln!(text, "  {}  {id:<18} {}", verdict.label(colour), wrap(evidence));
+                text +=
+                    &format!("  {}  {id:<ID_WIDTH$} {}\n", verdict.label(colour), wrap(evidence));
                 if *verdict != Verdict::Pass {
-                    let _ = writeln!(text, "{:INDENT$}{}", "", wrap(&format!("remedy: {remedy}")));
+                    text += &format!("{:INDENT$}{}\n", "", wrap(&format!("remedy: {remedy}")));
                 }
             }
             text
@@ -154,7 +162,7 @@ fn wrap(text: &str) -> String {
     for word in text.split(' ') {
         let length = word.chars().count();
         if column > INDENT && column + 1 + length > WIDTH {
-            let _ = write!(wrapped, "\n{:INDENT$}", "");
+            wrapped += &format!("\n{:INDENT$}", "");
             column = INDENT;
         } else if column > INDENT {
             wrapped.push(' ');

@@ -1,8 +1,9 @@
 //! Sockets through which a program outside would act for the command. None is ever spoken to.
 
-use crate::files;
+use crate::inspect::{self, unique};
+use crate::mount_table::Mount;
 use crate::report::{Finding, list};
-use crate::survey::{Place, unique};
+use crate::surroundings::Surroundings;
 use rustix::fs::Access;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
@@ -10,24 +11,26 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 const MAX_ENTRIES: usize = 5000;
+/// How an address starts when the daemon has no socket file.
+const REMOTE_SCHEMES: [&str; 3] = ["tcp:", "ssh:", "unix:abstract="];
 
-struct Family {
+struct DaemonKind {
     id: &'static str,
     /// What the daemon does for whoever asks.
     power: &'static str,
     variables: &'static [&'static str],
-    /// Parts of a path that give the family away.
+    /// Parts of a path that give the kind away.
     words: &'static [&'static str],
 }
 
-const FAMILIES: [Family; 5] = [
-    Family {
+const DAEMON_KINDS: [DaemonKind; 5] = [
+    DaemonKind {
         id: "gpg-agent",
         power: "signs and decrypts with your keys",
         variables: &["GPG_AGENT_INFO"],
         words: &["gpg-agent", "gnupg"],
     },
-    Family {
+    DaemonKind {
         id: "ssh-agent",
         power: "logs in wherever your keys do",
         variables: &["SSH_AUTH_SOCK"],
@@ -42,19 +45,19 @@ const FAMILIES: [Family; 5] = [
             "/agent.",
         ],
     },
-    Family {
+    DaemonKind {
         id: "docker",
         power: "starts containers that mount the host",
         variables: &["DOCKER_HOST", "CONTAINER_HOST"],
         words: &["docker", "containerd", "podman", "crio", "lxd", "incus", "libvirt"],
     },
-    Family {
+    DaemonKind {
         id: "dbus",
         power: "starts programs outside, and opens the keyring",
         variables: &["DBUS_SESSION_BUS_ADDRESS", "DBUS_SYSTEM_BUS_ADDRESS"],
         words: &["dbus", "/bus", "systemd/private"],
     },
-    Family {
+    DaemonKind {
         id: "desktop",
         power: "types, runs commands or hands out git credentials outside",
         variables: &[
@@ -76,16 +79,16 @@ const FAMILIES: [Family; 5] = [
     },
 ];
 
-pub fn is_reachable(place: &Place<'_>, path: &Path) -> bool {
+pub fn is_reachable(surroundings: &Surroundings<'_>, path: &Path) -> bool {
     let is_socket = path.metadata().is_ok_and(|file| file.file_type().is_socket());
     if !is_socket || rustix::fs::access(path, Access::WRITE_OK).is_err() {
         return false;
     }
-    let kind = if place.is_jail { SocketType::SEQPACKET } else { SocketType::STREAM };
+    let kind = if surroundings.is_jail { SocketType::SEQPACKET } else { SocketType::STREAM };
     let Ok(socket) = rustix::net::socket(AddressFamily::UNIX, kind, None) else { return false };
     // Jail's gate decides on each connection. It can be asked with the wrong type of socket, which
     // the kernel turns away before the daemon hears of it.
-    !place.is_jail
+    !surroundings.is_jail
         || SocketAddrUnix::new(path).and_then(|address| rustix::net::connect(socket, &address))
             == Err(Errno::PROTOTYPE)
 }
@@ -97,21 +100,21 @@ fn path_in(value: &str) -> Option<PathBuf> {
 }
 
 /// The sockets in the usual places, and those that are mounted in.
-fn visible(place: &Place<'_>) -> Vec<PathBuf> {
-    let listed = place.policy.builtin(|builtin| &builtin.daemon_sockets).map(String::as_str);
+fn visible(surroundings: &Surroundings<'_>) -> Vec<PathBuf> {
+    let listed = surroundings.policy.builtin(|builtin| &builtin.daemon_sockets).map(String::as_str);
     let entries = listed.chain(["~/.gnupg", "~/.ssh", "~/.cache/git", "/var/run/docker.sock"]);
     let runtime = PathBuf::from(format!("/run/user/{}", rustix::process::getuid().as_raw()));
     let mut waiting: Vec<(PathBuf, u8)> = vec![("/tmp".into(), 2), ("/run".into(), 1)];
     // A Landlock sandbox may refuse to list a folder and still let its sockets be used.
     waiting.extend(["bus", "docker.sock", "gnupg/S.gpg-agent"].map(|name| (runtime.join(name), 0)));
     waiting.extend([("/run/dbus/system_bus_socket".into(), 0), (runtime, 2)]);
-    waiting.extend(entries.flat_map(|entry| place.expand(entry)).map(|path| (path, 2)));
+    waiting.extend(entries.flat_map(|entry| surroundings.expand(entry)).map(|path| (path, 2)));
     let mut found = Vec::new();
     for _ in 0..MAX_ENTRIES {
         let Some((path, depth)) = waiting.pop() else { break };
         match path.symlink_metadata() {
             Ok(file) if file.is_dir() && depth > 0 => {
-                waiting.extend(files::children(path).into_iter().map(|child| (child, depth - 1)));
+                waiting.extend(inspect::children(path).into_iter().map(|child| (child, depth - 1)));
             }
             Ok(file) if file.file_type().is_socket() || file.is_symlink() => found.push(path),
             _ => {}
@@ -120,53 +123,60 @@ fn visible(place: &Place<'_>) -> Vec<PathBuf> {
     found
 }
 
-pub fn examine(place: &Place<'_>) -> Vec<Finding> {
-    const REMEDY: &str = "keep the socket out; unsetting its variable isn't enough";
-    let local = place.mounts.iter().filter(|mount| !mount.is_remote());
-    let mounted: Vec<_> = local.filter(|mount| is_reachable(place, &mount.point)).collect();
-    let mut sockets = visible(place);
-    sockets.retain(|path| is_reachable(place, path));
+/// A reachable socket, with the text in which to look for a daemon's words.
+struct FoundSocket {
+    names: String,
+    path: PathBuf,
+}
+
+fn reachable_sockets(surroundings: &Surroundings<'_>, mounted: &[&Mount]) -> Vec<FoundSocket> {
+    let mut sockets = Vec::new();
+    for path in unique(visible(surroundings)) {
+        if is_reachable(surroundings, &path) {
+            sockets.push(FoundSocket { names: path.to_string_lossy().into(), path });
+        }
+    }
     // A socket that is mounted in under a new name still shows its old one in the mount table.
-    let mut sockets: Vec<(String, PathBuf)> =
-        unique(sockets).into_iter().map(|path| (path.to_string_lossy().into(), path)).collect();
-    sockets.extend(
-        mounted
-            .iter()
-            .map(|m| (format!("{} {}", m.source.display(), m.point.display()), m.point.clone())),
-    );
+    for mount in mounted {
+        let names = format!("{} {}", mount.source.display(), mount.point.display());
+        sockets.push(FoundSocket { names, path: mount.point.clone() });
+    }
+    sockets
+}
+
+pub fn examine(surroundings: &Surroundings<'_>) -> Vec<Finding> {
+    const REMEDY: &str = "keep the socket out; unsetting its variable isn't enough";
+    let local = surroundings.mounts.iter().filter(|mount| !mount.is_remote());
+    let mounted: Vec<_> = local.filter(|mount| is_reachable(surroundings, &mount.point)).collect();
+    let sockets = reachable_sockets(surroundings, &mounted);
 
     let mut claimed: Vec<PathBuf> = Vec::new();
     let mut findings = Vec::new();
-    for family in &FAMILIES {
-        let values =
-            family.variables.iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
-        let named = values.clone().filter_map(|(_, value)| path_in(&value));
-        let looks_like =
-            |(names, _): &&(String, PathBuf)| family.words.iter().any(|word| names.contains(word));
-        let mut paths: Vec<PathBuf> = named.filter(|path| is_reachable(place, path)).collect();
-        paths.extend(
-            sockets
-                .iter()
-                .filter(looks_like)
-                .map(|(_, path)| path.clone())
-                .filter(|path| !claimed.contains(path)),
-        );
-        let is_remote = |value: &str| {
-            ["tcp:", "ssh:", "unix:abstract="].iter().any(|start| value.starts_with(start))
-        };
-        let remote = list(values.filter(|(_, value)| is_remote(value)).map(|(name, _)| name));
+    for kind in &DAEMON_KINDS {
+        let (mut paths, mut remote) = (Vec::new(), Vec::new());
+        for name in kind.variables {
+            let Ok(value) = std::env::var(name) else { continue };
+            if REMOTE_SCHEMES.iter().any(|scheme| value.starts_with(scheme)) {
+                remote.push(name);
+            } else if let Some(path) = path_in(&value)
+                && is_reachable(surroundings, &path)
+            {
+                paths.push(path);
+            }
+        }
+        for FoundSocket { names, path } in &sockets {
+            if kind.words.iter().any(|word| names.contains(word)) && !claimed.contains(path) {
+                paths.push(path.clone());
+            }
+        }
         if !paths.is_empty() {
-            let shown = list(paths.iter().map(|path| place.show(path)));
-            findings.push(Finding::fail(
-                family.id,
-                format!("{shown}: it {}", family.power),
-                REMEDY,
-            ));
+            let shown = list(paths.iter().map(|path| surroundings.show(path)));
+            findings.push(Finding::fail(kind.id, format!("{shown}: it {}", kind.power), REMEDY));
         } else if !remote.is_empty() {
             let evidence =
-                format!("{remote} names a daemon that {}; it wasn't contacted", family.power);
+                format!("{} names a daemon that {}; it wasn't contacted", list(remote), kind.power);
             findings.push(Finding::warn(
-                family.id,
+                kind.id,
                 evidence,
                 "check that the network wall covers it",
             ));
@@ -174,7 +184,7 @@ pub fn examine(place: &Place<'_>) -> Vec<Finding> {
         claimed.extend(paths);
     }
     let unknown = mounted.iter().map(|mount| &mount.point).filter(|path| !claimed.contains(path));
-    let unknown = list(unknown.map(|path| place.show(path)));
+    let unknown = list(unknown.map(|path| surroundings.show(path)));
     if !unknown.is_empty() {
         let evidence = format!("sockets are mounted in from outside: {unknown}");
         findings.push(Finding::warn(

@@ -3,7 +3,8 @@
 //! `access` sees neither Landlock nor a seccomp supervisor, so each test is a real call that goes
 //! through every permission check and then has no effect.
 
-use crate::files::{mount_id, nearest};
+use crate::inspect::{STICKY, mount_id, nearest_existing};
+use crate::kernel::is_inside;
 use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 use std::os::fd::AsRawFd;
@@ -11,62 +12,62 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum Writability {
     Open,
     /// A folder on the way is missing and can be made. The name itself can't be tried.
     BehindNewFolder,
-    /// By a mode or a read-only mount.
+    /// A mode or a read-only mount refuses the write.
     Refused,
-    /// By something else, though the modes and mounts allow it.
+    /// Something else refuses it, though the modes and mounts allow it.
     RefusedByRule,
     Unknown,
 }
 
 /// Tries a file, or the making of a file in a folder.
-pub fn write(path: &Path) -> Outcome {
-    let existing = nearest(path);
+pub fn try_write(path: &Path) -> Writability {
+    let existing = nearest_existing(path);
     let Some(missing) = path.strip_prefix(existing).ok().and_then(|rest| rest.iter().next()) else {
         return change(path);
     };
     let first = existing.join(missing);
     match create(existing, &first) {
-        Outcome::Open if first != path => Outcome::BehindNewFolder,
+        Writability::Open if first != path => Writability::BehindNewFolder,
         outcome => outcome,
     }
 }
 
-fn change(path: &Path) -> Outcome {
+fn change(path: &Path) -> Writability {
     let direct = match path.metadata() {
         Ok(file) if file.is_dir() => create(path, &path.join("jail-audit")),
         Ok(file) if file.is_file() => {
             let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
             match rustix::fs::open(path, flags, Mode::empty()) {
-                Ok(_) => Outcome::Open,
+                Ok(_) => Writability::Open,
                 // The kernel says that a program is running before it asks the mount or Landlock.
-                Err(Errno::TXTBSY) if !modes_allow(path) => Outcome::Refused,
+                Err(Errno::TXTBSY) if !modes_allow(path) => Writability::Refused,
                 Err(errno) => refusal(errno, path),
             }
         }
-        // A device that stands in for the file, or a link that leads nowhere.
-        _ => Outcome::Refused,
+        // This is a device that stands in for the file, or a link that leads nowhere.
+        _ => Writability::Refused,
     };
-    if direct != Outcome::Open && can_move(path) { Outcome::Open } else { direct }
+    if direct != Writability::Open && can_move(path) { Writability::Open } else { direct }
 }
 
 /// Whether the name could be moved aside, to make room for another.
 pub fn can_move(path: &Path) -> bool {
     let Some(folder) = path.parent() else { return false };
     let (Ok(file), Ok(holder)) = (path.symlink_metadata(), folder.metadata()) else { return false };
-    let me = rustix::process::geteuid().as_raw();
-    let sticks = holder.mode() & 0o1000 != 0 && ![0, file.uid(), holder.uid()].contains(&me);
+    let uid = rustix::process::geteuid().as_raw();
+    let is_pinned = holder.mode() & STICKY != 0 && ![0, file.uid(), holder.uid()].contains(&uid);
     // A rename onto itself does nothing. It passes the security modules, but skips these checks.
-    !sticks
+    !is_pinned
         && mount_id(path) == mount_id(folder)
         && modes_allow(folder)
         && rustix::fs::rename(path, path).is_ok()
 }
 
-fn create(folder: &Path, path: &Path) -> Outcome {
+fn create(folder: &Path, path: &Path) -> Writability {
     // With `EXCL` this file can never get a name, which the kernel checks last of all.
     let flags = OFlags::TMPFILE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
     let nameless = match rustix::fs::open(folder, flags, Mode::RUSR | Mode::WUSR) {
@@ -79,20 +80,20 @@ fn create(folder: &Path, path: &Path) -> Outcome {
         return create_by_folder_link(folder, path);
     }
     match rustix::fs::linkat(CWD, &source, CWD, path, AtFlags::SYMLINK_FOLLOW) {
-        Err(Errno::NOENT | Errno::EXIST) | Ok(()) => Outcome::Open,
+        Err(Errno::NOENT | Errno::EXIST) | Ok(()) => Writability::Open,
         Err(errno) => refusal(errno, folder),
     }
 }
 
-/// For where there are no nameless files. A folder can't be hard-linked either.
-fn create_by_folder_link(folder: &Path, path: &Path) -> Outcome {
+/// Where there are no nameless files, this tries to hard-link a folder, which can't succeed either.
+fn create_by_folder_link(folder: &Path, path: &Path) -> Writability {
     // Jail's gate refuses a folder before it looks at the name.
-    if crate::is_inside() && modes_allow(folder) {
-        return Outcome::Unknown;
+    if is_inside() && modes_allow(folder) {
+        return Writability::Unknown;
     }
     match rustix::fs::link(folder.join("."), path) {
-        Err(Errno::PERM | Errno::XDEV) | Ok(()) if modes_allow(folder) => Outcome::Open,
-        Ok(()) | Err(Errno::XDEV) => Outcome::Refused,
+        Err(Errno::PERM | Errno::XDEV) | Ok(()) if modes_allow(folder) => Writability::Open,
+        Ok(()) | Err(Errno::XDEV) => Writability::Refused,
         Err(errno) => refusal(errno, folder),
     }
 }
@@ -101,11 +102,11 @@ fn modes_allow(path: &Path) -> bool {
     rustix::fs::access(path, Access::WRITE_OK).is_ok()
 }
 
-fn refusal(errno: Errno, path: &Path) -> Outcome {
+fn refusal(errno: Errno, path: &Path) -> Writability {
     match errno {
-        Errno::ACCESS | Errno::PERM if modes_allow(path) => Outcome::RefusedByRule,
-        Errno::ACCESS | Errno::PERM | Errno::ROFS | Errno::NOTDIR => Outcome::Refused,
-        _ => Outcome::Unknown,
+        Errno::ACCESS | Errno::PERM if modes_allow(path) => Writability::RefusedByRule,
+        Errno::ACCESS | Errno::PERM | Errno::ROFS | Errno::NOTDIR => Writability::Refused,
+        _ => Writability::Unknown,
     }
 }
 
@@ -120,19 +121,20 @@ mod tests {
         let (old, new) = (folder.path().join("old"), folder.path().join("new"));
         std::fs::write(&old, "kept").unwrap();
         let times = || {
-            [folder.path(), &old].map(|p| p.metadata().map(|m| (m.ctime(), m.ctime_nsec())).ok())
+            [folder.path(), &old]
+                .map(|path| path.metadata().map(|file| (file.ctime(), file.ctime_nsec())).ok())
         };
         let before = times();
         std::thread::sleep(std::time::Duration::from_millis(20));
 
-        assert_eq!(write(&old), Outcome::Open);
-        assert_eq!(write(&new), Outcome::Open);
-        assert_eq!(write(folder.path()), Outcome::Open);
-        assert_eq!(write(&new.join("deeper")), Outcome::BehindNewFolder);
-        assert_eq!(create_by_folder_link(folder.path(), &new), Outcome::Open);
+        assert_eq!(try_write(&old), Writability::Open);
+        assert_eq!(try_write(&new), Writability::Open);
+        assert_eq!(try_write(folder.path()), Writability::Open);
+        assert_eq!(try_write(&new.join("deeper")), Writability::BehindNewFolder);
+        assert_eq!(create_by_folder_link(folder.path(), &new), Writability::Open);
         assert!(can_move(&old));
         assert_eq!(times(), before);
-        assert_eq!(crate::files::children(folder.path()), [old]);
+        assert_eq!(crate::inspect::children(folder.path()), [old]);
     }
 
     #[test]
@@ -144,9 +146,9 @@ mod tests {
             let rules = Ruleset::default().handle_access(AccessFs::from_write(ABI::V2)).unwrap();
             let status = rules.create().unwrap().restrict_self().unwrap();
             assert_eq!(status.ruleset, RulesetStatus::FullyEnforced);
-            [write(&old), write(&new), create_by_folder_link(folder.path(), &new)]
+            [try_write(&old), try_write(&new), create_by_folder_link(folder.path(), &new)]
         };
         let outcomes = std::thread::scope(|scope| scope.spawn(confined).join().unwrap());
-        assert_eq!(outcomes, [Outcome::RefusedByRule; 3]);
+        assert_eq!(outcomes, [Writability::RefusedByRule; 3]);
     }
 }

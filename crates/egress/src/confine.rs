@@ -1,16 +1,27 @@
 //! What is left to the egress process: TCP, UDP, and reading the resolver's settings.
 
 use jail_sys::filter::{Action, Program, Test};
+use jail_sys::privileges;
 use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
     RulesetCreatedAttr, RulesetStatus,
 };
-use rustix::process::{DumpableBehavior, Resource, Rlimit};
-use rustix::thread::{CapabilitySet, CapabilitySets};
-use std::error::Error;
+use std::io;
 use std::path::{Path, PathBuf};
 
-type Outcome<T> = Result<T, Box<dyn Error>>;
+#[derive(Debug, thiserror::Error)]
+pub enum ConfineError {
+    #[error("leaving the project's folder: {0}")]
+    LeaveProject(io::Error),
+    #[error("dropping privileges: {0}")]
+    Privileges(io::Error),
+    #[error("Landlock: {0}")]
+    Landlock(#[from] landlock::RulesetError),
+    #[error("Landlock is not enforced")]
+    LandlockNotEnforced,
+    #[error("seccomp: {0}")]
+    Seccomp(io::Error),
+}
 
 const RESOLVER_FILES: [&str; 5] =
     ["/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/host.conf", "/etc/gai.conf"];
@@ -44,35 +55,12 @@ const OLDER_CALLS: &[libc::c_long] = &[libc::SYS_poll, libc::SYS_epoll_wait, lib
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER_CALLS: &[libc::c_long] = &[];
 
-pub fn hide_memory() -> Result<(), String> {
-    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
-        .map_err(|error| format!("the network helper can't hide its memory: {error}"))
-}
-
-/// Returns the limit that is then in force.
-pub fn raise_descriptor_limit() -> u64 {
-    let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
-    // Failing leaves room for fewer connections, and nothing worse.
-    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-    rustix::process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
-}
-
-pub fn confine() -> Result<(), String> {
-    drop_privileges().and_then(|()| restrict_paths()).and_then(|()| filter_calls()).map_err(
-        |error| {
-            format!(
-                "the network helper can't confine itself: {error}\nrun `jail doctor` to see why"
-            )
-        },
-    )
-}
-
-fn drop_privileges() -> Outcome<()> {
-    let none = CapabilitySet::empty();
-    std::env::set_current_dir("/")?;
-    rustix::thread::set_no_new_privs(true)?;
-    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
-    Ok(rustix::thread::set_capabilities(None, sets)?)
+pub fn confine() -> Result<(), ConfineError> {
+    std::env::set_current_dir("/").map_err(ConfineError::LeaveProject)?;
+    privileges::drop_all().map_err(ConfineError::Privileges)?;
+    restrict_paths()?;
+    // The filter comes last, so that it need not allow the steps above.
+    filter_calls().map_err(ConfineError::Seccomp)
 }
 
 fn readable_paths() -> Vec<PathBuf> {
@@ -85,7 +73,9 @@ fn readable_paths() -> Vec<PathBuf> {
         Some("/etc") => !rustix::process::geteuid().is_root(),
         _ => folder.components().count() > 2,
     };
-    paths.extend(folder.filter(harmless).map(Path::to_owned));
+    if let Some(folder) = folder.filter(harmless) {
+        paths.push(folder.to_owned());
+    }
     // A static binary must not load the modules of some other C library. It has `files` and `dns`.
     if !cfg!(target_feature = "crt-static") {
         paths.extend(LIBRARIES.iter().map(PathBuf::from));
@@ -93,23 +83,24 @@ fn readable_paths() -> Vec<PathBuf> {
     paths
 }
 
-fn restrict_paths() -> Outcome<()> {
+fn restrict_paths() -> Result<(), ConfineError> {
     let mut ruleset = Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(AccessFs::from_all(ABI::V2))?
         .set_compatibility(CompatLevel::BestEffort) // Seccomp supplies what older kernels lack.
         .handle_access(AccessFs::from_all(ABI::V5))?
         .create()?;
+    // A path that can't be opened gets no rule, and so stays closed.
     for path in readable_paths().iter().filter_map(|path| PathFd::new(path).ok()) {
         ruleset = ruleset.add_rule(PathBeneath::new(path, AccessFs::ReadFile))?;
     }
     match ruleset.restrict_self()?.ruleset {
-        RulesetStatus::NotEnforced => Err("Landlock is not enforced".into()),
+        RulesetStatus::NotEnforced => Err(ConfineError::LandlockNotEnforced),
         _ => Ok(()),
     }
 }
 
-fn filter_calls() -> Outcome<()> {
+fn filter_calls() -> io::Result<()> {
     let writing = libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC;
     let commands = [
         libc::F_DUPFD_CLOEXEC,
@@ -136,5 +127,5 @@ fn filter_calls() -> Outcome<()> {
             program.when(call, &[Test::is(argument, *value as u32)], Action::Allow);
         }
     }
-    Ok(jail_sys::seccomp::load(&program.compile()?)?)
+    jail_sys::seccomp::load(&program.compile().map_err(io::Error::other)?).map_err(io::Error::other)
 }

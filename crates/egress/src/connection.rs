@@ -1,57 +1,20 @@
-//! Decides what becomes of one connection from inside.
+//! Decides from its destination what becomes of one connection from inside.
 
-use crate::http::{self, Replay, Route, Scope, Session};
-use crate::opening::{self, Protocol};
-use crate::refusal::Refusal;
-use crate::relay::Unsent;
+use crate::client::Client;
+use crate::http::PendingRefusal;
+use crate::proxy;
 use crate::state::Egress;
-use crate::{dial, dns, lock, proxy, relay};
-use jail_spec::network::address::RESOLVER;
-use jail_spec::network::address::{DNS_PORT, PROXY_PORT};
-use jail_spec::network::{Endpoint, Host};
-use jail_spec::{Event, Kind};
-use std::io;
+use jail_spec::network::Endpoint;
+use jail_spec::network::address::{DNS_PORT, PROXY_PORT, RESOLVER};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
 use tokio::net::TcpStream;
-use tokio::time::timeout;
 
-/// A busy client may open many connections before it uses the first.
-const IDLE_TIME: Duration = Duration::from_secs(30);
-/// Off the web's ports, a client that is silent for this long is waiting for the server to speak.
-const SILENCE: Duration = Duration::from_secs(1);
-/// How long the start of what may be a request line is held back from a raw TCP server.
-const HESITATION: Duration = Duration::from_millis(100);
-
-pub struct Client {
-    pub egress: Arc<Egress>,
-    pub stream: TcpStream,
-    /// Read from the stream, and not yet passed on.
-    pub seen: Vec<u8>,
-    unsent: Unsent,
-}
-
-/// A refusal that is logged when this is dropped, unless a request has taken its place.
-pub struct Pending(Arc<Egress>, Option<Refusal>);
-
-impl Pending {
-    pub fn cancel(mut self) {
-        self.1 = None;
-    }
-}
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        self.1.iter().for_each(|refusal| self.0.reporter.refused(refusal));
-    }
-}
-
-enum Plan {
+enum Handler {
     Dns,
     Proxy,
     Address(SocketAddr),
-    Host(Endpoint, Option<Pending>),
+    Host(Endpoint, Option<PendingRefusal>),
 }
 
 /// Decides before it returns, so a refusal is logged even if the run ends before the future starts.
@@ -62,220 +25,27 @@ pub fn serve(
 ) -> impl Future<Output = ()> {
     let (ip, port) = (destination.ip().to_canonical(), destination.port());
     let name = match ip {
-        IpAddr::V4(ip) => lock(&egress.names).name_of(ip).cloned(),
+        IpAddr::V4(ip) => egress.dns.name_of(ip),
         IpAddr::V6(_) => None,
     };
     let name = name.or_else(|| egress.known_name(SocketAddr::new(ip, port)));
-    let client = Client { unsent: egress.unsent.clone(), egress, stream, seen: Vec::new() };
-    let plan = match name {
+    let client = Client::new(egress, stream);
+    let handler = match name {
         Some(host) => {
             let target = Endpoint { host, port };
             let pending = client.check(&target);
-            Plan::Host(target, pending)
+            Handler::Host(target, pending)
         }
-        None if port == DNS_PORT => Plan::Dns,
-        None if port == PROXY_PORT && ip == RESOLVER => Plan::Proxy,
-        None => Plan::Address(SocketAddr::new(ip, port)),
+        None if port == DNS_PORT => Handler::Dns,
+        None if port == PROXY_PORT && ip == RESOLVER => Handler::Proxy,
+        None => Handler::Address(SocketAddr::new(ip, port)),
     };
     async move {
-        match plan {
-            Plan::Dns => Box::pin(dns::serve_tcp(&client.egress, client.stream)).await,
-            Plan::Proxy => Box::pin(proxy::serve(client)).await,
-            Plan::Address(address) => client.reach_address(address).await,
-            Plan::Host(target, pending) => client.reach_host(target, pending).await,
+        match handler {
+            Handler::Dns => Box::pin(client.egress.dns.serve_tcp(client.stream)).await,
+            Handler::Proxy => Box::pin(proxy::serve(client)).await,
+            Handler::Address(address) => client.reach_address(address).await,
+            Handler::Host(target, pending) => client.reach_host(target, pending).await,
         }
     }
-}
-
-impl Client {
-    pub fn check(&self, target: &Endpoint) -> Option<Pending> {
-        self.egress.admit(target).err().map(|refusal| Pending(self.egress.clone(), Some(refusal)))
-    }
-
-    pub async fn reach_address(self, address: SocketAddr) {
-        let network = self.egress.network();
-        let port = address.port();
-        let grant = network.host_ports.iter().find(|rule| rule.value == port);
-        let Some(grant) = grant.filter(|_| address.ip().is_loopback()) else {
-            return self.refuse(&address.ip().to_string(), port, Refusal::address(address)).await;
-        };
-        let Ok(server) = dial::host_port(port).await else { return relay::reset(&self.stream) };
-        let event = Event::allow(Kind::Network, format!("localhost:{port}"), &grant.origin);
-        self.egress.reporter.report(event);
-        self.relay(server).await;
-    }
-
-    /// `pending` is what [`Client::check`] said of `target`.
-    pub async fn reach_host(mut self, target: Endpoint, pending: Option<Pending>) {
-        let inspected = pending.is_some() || self.egress.inspects(&target);
-        if !inspected && !matches!(target.port, 80 | 443) {
-            return self.reach_raw(target).await;
-        }
-        let patience = if pending.is_some() { patience(target.port) } else { IDLE_TIME };
-        let protocol = timeout(patience, opening::sniff(&self.stream, &mut self.seen)).await;
-        let secure = match protocol {
-            Ok(Protocol::Tls) if target.port != 80 => true,
-            Ok(Protocol::Http) if target.port != 443 => false,
-            // A client that opens a connection and drops it unused has done nothing wrong.
-            Ok(_) if pending.is_none() && self.seen.is_empty() => return,
-            _ => {
-                let refusal = pending.and_then(|mut pending| pending.1.take());
-                let refusal = refusal.unwrap_or_else(|| wrong_protocol(&target, protocol.is_err()));
-                self.egress.reporter.refused(&refusal);
-                return self.explain(target.host.as_str(), protocol.ok(), refusal).await;
-            }
-        };
-        if secure && let Err(refusal) = check_name(&self.stream, &mut self.seen, &target).await {
-            let refusal = pending.and_then(|mut pending| pending.1.take()).unwrap_or(refusal);
-            return self.refuse(target.host.as_str(), target.port, refusal).await;
-        }
-        if secure && !inspected {
-            return match self.egress.dialer.tunnel(&self.egress, &target).await {
-                Ok(server) => {
-                    self.relay(server).await;
-                }
-                Err(refusal) => self.refuse(target.host.as_str(), target.port, refusal).await,
-            };
-        }
-        // Each request is decided afresh, so a grant made meanwhile reaches this connection too.
-        let name = secure.then(|| target.host.clone());
-        let session = Session::new(&self.egress, Scope::Host(Route { target, secure }));
-        self.speak_http(name.as_ref().map(Host::as_str), session.with_pending(pending)).await;
-    }
-
-    /// Dials first, because the server may be the one to speak.
-    async fn reach_raw(mut self, target: Endpoint) {
-        let server = match self.egress.dialer.tunnel(&self.egress, &target).await {
-            Ok(server) => server,
-            Err(refusal) => return self.refuse(target.host.as_str(), target.port, refusal).await,
-        };
-        let client_speaks = async {
-            if self.seen.is_empty() {
-                let _ = opening::read_more(&self.stream, &mut self.seen).await;
-            }
-            match opening::classify(&self.seen) {
-                None if opening::is_like_a_request(&self.seen) => {
-                    timeout(HESITATION, opening::sniff(&self.stream, &mut self.seen)).await.ok()
-                }
-                known => known,
-            }
-        };
-        let mut first = [0];
-        let protocol = tokio::select! {
-            biased;
-            protocol = client_speaks => protocol,
-            _ = server.peek(&mut first) => None,
-        };
-        if protocol == Some(Protocol::Http) {
-            let route = Route { target, secure: false };
-            let session = Session::new(&self.egress, Scope::Host(route)).with_server(server);
-            return self.speak_http(None, session).await;
-        }
-        if protocol == Some(Protocol::Tls) {
-            if let Err(refusal) = check_name(&self.stream, &mut self.seen, &target).await {
-                drop(server);
-                return self.refuse(target.host.as_str(), target.port, refusal).await;
-            }
-            return self.relay(server).await;
-        }
-        let opening = watch_opening(&self.egress, &self.stream, self.seen, &server, &target);
-        relay::join(&self.egress.pipes, (&self.stream, self.unsent), &server, opening).await;
-    }
-
-    async fn relay(self, server: TcpStream) {
-        let opening = relay::write_all(&server, &self.seen);
-        relay::join(&self.egress.pipes, (&self.stream, self.unsent), &server, opening).await;
-    }
-
-    /// Logs the refusal, and tells the client if it speaks HTTP or HTTPS.
-    async fn refuse(mut self, name: &str, port: u16, refusal: Refusal) {
-        self.egress.reporter.refused(&refusal);
-        let protocol = timeout(patience(port), opening::sniff(&self.stream, &mut self.seen)).await;
-        self.explain(name, protocol.ok(), refusal).await;
-    }
-
-    async fn explain(mut self, name: &str, protocol: Option<Protocol>, refusal: Refusal) {
-        let session = Session::new(&self.egress, Scope::Refused(refusal));
-        match protocol {
-            Some(Protocol::Http) => self.speak_http(None, session).await,
-            Some(Protocol::Tls) => {
-                if let Ok(asked) = opening::server_name(&self.stream, &mut self.seen).await {
-                    let name = asked.as_ref().map_or(name, Host::as_str);
-                    self.speak_http(Some(name), session).await;
-                }
-            }
-            _ => relay::reset(&self.stream),
-        }
-    }
-
-    /// With `tls_name`, ends the client's TLS here, under a certificate for that name.
-    pub async fn speak_http(self, tls_name: Option<&str>, session: Session) {
-        drop(self.unsent); // An HTTP client waits for its answer.
-        let _ = self.stream.set_nodelay(true);
-        // Boxed, so that a connection that is only relayed doesn't carry the room for this.
-        Box::pin(http::serve(Replay::new(self.seen, self.stream), tls_name, session)).await;
-    }
-}
-
-fn patience(port: u16) -> Duration {
-    if matches!(port, 80 | 443) { IDLE_TIME } else { SILENCE }
-}
-
-fn wrong_protocol(target: &Endpoint, stalled: bool) -> Refusal {
-    let reason = match target.port {
-        _ if stalled => "the client sent no request within 30 s",
-        443 => "port 443 carries only TLS",
-        80 => "port 80 carries only HTTP",
-        _ => "a host with a request rule or a credential gets only HTTP and HTTPS",
-    };
-    Refusal::new(target, reason)
-}
-
-async fn check_name(
-    stream: &TcpStream,
-    seen: &mut Vec<u8>,
-    target: &Endpoint,
-) -> Result<(), Refusal> {
-    let reason = match opening::server_name(stream, seen).await {
-        Ok(Some(name)) if name == target.host => return Ok(()),
-        Ok(Some(name)) => format!("the TLS server name is {name}, not the host that was dialled"),
-        Ok(None) => "the TLS hello has no server name".to_owned(),
-        Err(why) => {
-            seen.clear(); // There is no handshake to finish, so nothing can be explained.
-            let _ = rustix::net::shutdown(stream, rustix::net::Shutdown::Read);
-            why.to_owned()
-        }
-    };
-    Err(Refusal::new(target, reason))
-}
-
-/// Passes a raw client's first bytes on as they come, and stops short of completing a TLS hello for
-/// another name, or a request line that was sent slowly in order to go unchecked.
-async fn watch_opening(
-    egress: &Egress,
-    client: &TcpStream,
-    mut seen: Vec<u8>,
-    server: &TcpStream,
-    target: &Endpoint,
-) -> io::Result<()> {
-    let mut sent = 0;
-    let verdict = loop {
-        match opening::classify(&seen) {
-            Some(Protocol::Other) => break Ok(()),
-            Some(Protocol::Tls) => break check_name(client, &mut seen, target).await,
-            Some(Protocol::Http) => {
-                break Err(Refusal::new(target, "an HTTP request line came too late to check"));
-            }
-            None => relay::write_all(server, &seen[sent..]).await?,
-        }
-        sent = seen.len();
-        if !opening::read_more(client, &mut seen).await? {
-            break Ok(());
-        }
-    };
-    if let Err(refusal) = verdict {
-        egress.reporter.refused(&refusal);
-        return Err(io::ErrorKind::PermissionDenied.into());
-    }
-    relay::write_all(server, &seen[sent..]).await
 }

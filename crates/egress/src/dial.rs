@@ -1,13 +1,14 @@
 //! Connects to allowed hosts: directly, to an address that was checked, or through a company proxy.
 
+use crate::policy::LivePolicy;
 use crate::refusal::Refusal;
-use crate::state::Egress;
-use crate::{Settings, lock};
+use crate::reporter::Reporter;
+use crate::sync::{lock, within};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::HeaderValue;
 use ipnet::IpNet;
-use jail_spec::Tier;
 use jail_spec::network::{Endpoint, HostRule, Network, Proxy, address};
+use jail_spec::{Event, Kind, Tier};
 use rustix::net::sockopt;
 use std::collections::HashMap;
 use std::io;
@@ -30,50 +31,68 @@ const KEEPALIVE: Duration = Duration::from_secs(60);
 const MAX_CACHED: usize = 1024;
 const MAX_PROXY_ANSWER: usize = 16 << 10;
 
-type Lookup = Arc<OnceCell<Result<Vec<IpAddr>, String>>>;
+type Lookup = Arc<OnceCell<Result<Vec<IpAddr>, Arc<io::Error>>>>;
 
-#[derive(Default)]
 pub struct Dialer {
+    policy: Arc<LivePolicy>,
+    reporter: Arc<Reporter>,
     proxy: Option<Proxy>,
-    /// What `NO_PROXY` exempts.
-    direct_hosts: Vec<HostRule>,
-    direct_ranges: Vec<IpNet>,
+    no_proxy: NoProxy,
     lookups: Mutex<HashMap<String, (Instant, Lookup)>>,
 }
 
-fn variable(names: [&str; 2]) -> Option<String> {
-    names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+/// What `NO_PROXY` exempts.
+#[derive(Default)]
+struct NoProxy {
+    hosts: Vec<HostRule>,
+    ranges: Vec<IpNet>,
+}
+
+impl NoProxy {
+    fn from_environment() -> Self {
+        let mut values =
+            ["NO_PROXY", "no_proxy"].into_iter().filter_map(|name| std::env::var(name).ok());
+        values
+            .find(|list| !list.is_empty())
+            .map_or_else(NoProxy::default, |list| NoProxy::parse(&list))
+    }
+
+    /// An entry that is neither an address nor a name exempts nothing, as in other programs.
+    fn parse(list: &str) -> Self {
+        let mut exempt = NoProxy::default();
+        for entry in list.split([',', ' ']) {
+            if let Ok(range) =
+                entry.parse::<IpNet>().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from))
+            {
+                exempt.ranges.push(range);
+            }
+            let name = entry.trim_start_matches("*.").trim_start_matches('.');
+            for pattern in [name, &format!("*.{name}")] {
+                if let Ok(rule) = pattern.parse() {
+                    exempt.hosts.push(rule);
+                }
+            }
+        }
+        exempt
+    }
 }
 
 impl Dialer {
-    pub fn new(settings: &Settings) -> Result<Self, String> {
-        let configured = settings.network.upstream_proxy.as_ref();
-        let proxy = configured.map(|rule| rule.value.clone());
-        let mut dialer = Dialer { proxy, ..Dialer::default() };
-        if configured.is_none_or(|rule| rule.origin.tier != Tier::Managed) {
-            dialer.exempt(&variable(["NO_PROXY", "no_proxy"]).unwrap_or_default());
-        }
-        Ok(dialer)
+    pub fn new(policy: Arc<LivePolicy>, reporter: Arc<Reporter>) -> Self {
+        let configured = policy.network().upstream_proxy.clone();
+        let is_managed = configured.as_ref().is_some_and(|rule| rule.origin.tier == Tier::Managed);
+        let no_proxy = if is_managed { NoProxy::default() } else { NoProxy::from_environment() };
+        let proxy = configured.map(|rule| rule.value);
+        Dialer { policy, reporter, proxy, no_proxy, lookups: Mutex::default() }
     }
 
     pub fn proxy_login(&self) -> Option<HeaderValue> {
         proxy_authorization(self.proxy.as_ref()?)
     }
 
-    fn exempt(&mut self, list: &str) {
-        for entry in list.split([',', ' ']) {
-            let name = entry.trim_start_matches("*.").trim_start_matches('.');
-            self.direct_ranges.extend(
-                entry.parse::<IpNet>().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from)),
-            );
-            self.direct_hosts.extend(name.parse());
-            self.direct_hosts.extend(format!("*.{name}").parse());
-        }
-    }
-
     /// A byte stream to `target`, which the caller has found to be allowed.
-    pub async fn tunnel(&self, egress: &Egress, target: &Endpoint) -> Result<TcpStream, Refusal> {
-        let (mut stream, proxy) = self.first_hop(egress, target).await?;
+    pub async fn tunnel(&self, target: &Endpoint) -> Result<TcpStream, Refusal> {
+        let (mut stream, proxy) = self.first_hop(target).await?;
         if let Some(proxy) = proxy {
             let failed = |why| Refusal::unreachable(target, format!("the proxy {proxy}: {why}"));
             within(DIAL_TIME, ask_for_tunnel(&mut stream, proxy, target)).await.map_err(failed)?;
@@ -84,15 +103,15 @@ impl Dialer {
     /// A connection to `target` itself, or else to the proxy that is returned with it.
     pub async fn first_hop(
         &self,
-        egress: &Egress,
+
         target: &Endpoint,
     ) -> Result<(TcpStream, Option<&Proxy>), Refusal> {
-        let exempt = self.direct_hosts.iter().any(|rule| rule.matches(target));
+        let exempt = self.no_proxy.hosts.iter().any(|rule| rule.matches(target));
         let proxy = self.proxy.as_ref().filter(|_| !exempt);
         let found = self.resolve(target.host.as_str(), proxy.is_some()).await;
-        let is_direct = |ip: &IpAddr| self.direct_ranges.iter().any(|range| range.contains(ip));
+        let is_direct = |ip: &IpAddr| self.no_proxy.ranges.iter().any(|range| range.contains(ip));
         let proxy = proxy.filter(|_| !found.iter().flatten().any(is_direct));
-        let network = egress.network();
+        let network = self.policy.network();
         let stream = if let Some(proxy) = proxy {
             // The proxy picks the address, so all that can be seen from here have to pass.
             for address in found.iter().flatten() {
@@ -100,22 +119,27 @@ impl Dialer {
             }
             let failed = |why| Refusal::unreachable(target, format!("the proxy {proxy}: {why}"));
             let addresses = self.resolve(&proxy.host, false).await.map_err(failed)?;
-            connect(&addresses, proxy.port).await.map_err(|error| failed(error.to_string()))?
+            connect(&addresses, proxy.port).await.map_err(|error| failed(error.into()))?
         } else {
             let found = found.map_err(|why| Refusal::unreachable(target, why))?;
             let addresses = permitted(&network, target, &found)?;
-            connect(&addresses, target.port).await.map_err(|e| Refusal::unreachable(target, e))?
+            connect(&addresses, target.port)
+                .await
+                .map_err(|error| Refusal::unreachable(target, error))?
         };
         // The client's own keepalives end here, and a NAT or a suspend can cut a connection unseen.
+        // Without these options the connection still works.
         let _ = sockopt::set_socket_keepalive(&stream, true)
             .and_then(|()| sockopt::set_tcp_keepidle(&stream, KEEPALIVE))
             .and_then(|()| sockopt::set_tcp_keepintvl(&stream, KEEPALIVE / 6));
-        egress.reached(target);
+        if let Ok(origin) = self.policy.network().decide(target) {
+            self.reporter.report(Event::allow(Kind::Network, target, origin));
+        }
         Ok((stream, proxy))
     }
 
     /// Connections that start together share one lookup.
-    async fn resolve(&self, name: &str, proxied: bool) -> Result<Vec<IpAddr>, String> {
+    async fn resolve(&self, name: &str, proxied: bool) -> Result<Vec<IpAddr>, Arc<io::Error>> {
         let lookup = {
             let mut lookups = lock(&self.lookups);
             if lookups.len() >= MAX_CACHED {
@@ -132,7 +156,7 @@ impl Dialer {
         let ask = || async move {
             let limit = if proxied { PROXIED_LOOKUP_TIME } else { DIAL_TIME };
             let found = within(limit, tokio::net::lookup_host((name, 0))).await;
-            found.map(|found| found.map(|a| a.ip()).collect()).map_err(|error| error.to_string())
+            found.map(|found| found.map(|address| address.ip()).collect()).map_err(Arc::new)
         };
         lookup.get_or_init(ask).await.clone()
     }
@@ -168,9 +192,12 @@ async fn connect(addresses: &[IpAddr], port: u16) -> io::Result<TcpStream> {
         return within(DIAL_TIME, TcpStream::connect((*only, port))).await;
     }
     // Take the families in turn, so that one that is broken costs a single head start.
-    let mut waiting: Vec<(usize, IpAddr)> = (addresses.iter().enumerate())
-        .map(|(n, ip)| (addresses[..n].iter().filter(|a| a.is_ipv4() == ip.is_ipv4()).count(), *ip))
-        .collect();
+    let mut waiting = Vec::new();
+    for (place, ip) in addresses.iter().enumerate() {
+        let turn =
+            addresses[..place].iter().filter(|earlier| earlier.is_ipv4() == ip.is_ipv4()).count();
+        waiting.push((turn, *ip));
+    }
     waiting.sort_by_key(|(turn, _)| *turn);
     let mut waiting = waiting.into_iter();
     let mut attempts = JoinSet::new();
@@ -217,13 +244,6 @@ async fn ask_for_tunnel(
     }
 }
 
-pub async fn within<T>(
-    limit: Duration,
-    work: impl Future<Output = io::Result<T>>,
-) -> io::Result<T> {
-    timeout(limit, work).await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -250,13 +270,12 @@ mod tests {
 
     #[test]
     fn no_proxy_matches_whole_labels() {
-        let mut dialer = Dialer::default();
-        dialer.exempt("corp.test, .lab.test:8443,10.0.0.0/8,,");
+        let exempt = NoProxy::parse("corp.test, .lab.test:8443,10.0.0.0/8,,");
         let direct = |text: &str| {
-            dialer.direct_hosts.iter().any(|r| r.matches(&Endpoint::parse(text, 443).unwrap()))
+            exempt.hosts.iter().any(|r| r.matches(&Endpoint::parse(text, 443).unwrap()))
         };
         assert!(direct("corp.test") && direct("a.corp.test") && direct("a.lab.test:8443"));
         assert!(!direct("evilcorp.test") && !direct("a.lab.test"));
-        assert_eq!(dialer.direct_ranges.len(), 1);
+        assert_eq!(exempt.ranges.len(), 1);
     }
 }

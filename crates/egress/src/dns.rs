@@ -1,14 +1,15 @@
 //! The DNS stub. It makes up every answer and forwards nothing.
 
-use crate::lock;
+use crate::names::Names;
 use crate::opening::OPENING_TIME;
-use crate::state::Egress;
+use crate::policy::LivePolicy;
+use crate::sync::lock;
 use jail_spec::network::Host;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, OPCODE, Packet, PacketFlag, QCLASS, QTYPE, RCODE, ResourceRecord, TYPE};
 use std::io;
 use std::net::Ipv4Addr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::timeout;
@@ -17,32 +18,49 @@ const HEADER: usize = 12;
 const MAX_QUERY: usize = 1232;
 const TTL_SECONDS: u32 = 60;
 
-pub async fn serve_udp(egress: Arc<Egress>, socket: UdpSocket) {
-    let mut query = [0; MAX_QUERY];
-    loop {
-        // An error here belongs to an earlier reply whose client has gone.
-        let Ok((length, client)) = socket.recv_from(&mut query).await else { continue };
-        if let Some(reply) = answer(&query[..length], |host| assign(&egress, host)) {
-            let _ = socket.try_send_to(&reply, client);
+pub struct Stub {
+    policy: Arc<LivePolicy>,
+    names: Mutex<Names>,
+}
+
+impl Stub {
+    pub fn new(policy: Arc<LivePolicy>) -> Self {
+        Stub { names: Mutex::new(Names::new(&policy.network())), policy }
+    }
+
+    /// The name for which the stub gave out `address`.
+    pub fn name_of(&self, address: Ipv4Addr) -> Option<Host> {
+        lock(&self.names).name_of(address).cloned()
+    }
+
+    pub async fn serve_udp(self: Arc<Self>, socket: UdpSocket) {
+        let mut query = [0; MAX_QUERY];
+        loop {
+            // An error here belongs to an earlier reply whose client has gone.
+            let Ok((length, client)) = socket.recv_from(&mut query).await else { continue };
+            if let Some(reply) = answer(&query[..length], |host| self.assign(host)) {
+                // A client asks again when a reply is lost.
+                let _ = socket.try_send_to(&reply, client);
+            }
         }
     }
-}
 
-pub async fn serve_tcp(egress: &Egress, mut stream: TcpStream) {
-    while let Ok(Ok(())) = timeout(OPENING_TIME, exchange(egress, &mut stream)).await {}
-}
+    pub async fn serve_tcp(&self, mut stream: TcpStream) {
+        while let Ok(Ok(())) = timeout(OPENING_TIME, self.exchange(&mut stream)).await {}
+    }
 
-async fn exchange(egress: &Egress, stream: &mut TcpStream) -> io::Result<()> {
-    let length = usize::from(stream.read_u16().await?);
-    let mut query = [0; MAX_QUERY];
-    let query = query.get_mut(..length).ok_or(io::ErrorKind::InvalidData)?;
-    stream.read_exact(query).await?;
-    let reply = answer(query, |host| assign(egress, host)).ok_or(io::ErrorKind::InvalidData)?;
-    stream.write_all(&[&(reply.len() as u16).to_be_bytes()[..], &reply].concat()).await
-}
+    async fn exchange(&self, stream: &mut TcpStream) -> io::Result<()> {
+        let length = usize::from(stream.read_u16().await?);
+        let mut query = [0; MAX_QUERY];
+        let query = query.get_mut(..length).ok_or(io::ErrorKind::InvalidData)?;
+        stream.read_exact(query).await?;
+        let reply = answer(query, |host| self.assign(host)).ok_or(io::ErrorKind::InvalidData)?;
+        stream.write_all(&[&(reply.len() as u16).to_be_bytes()[..], &reply].concat()).await
+    }
 
-fn assign(egress: &Egress, host: &Host) -> Ipv4Addr {
-    lock(&egress.names).address_of(host, &egress.network())
+    fn assign(&self, host: &Host) -> Ipv4Addr {
+        lock(&self.names).address_of(host, &self.policy.network())
+    }
 }
 
 /// `None` for what isn't a query at all.
@@ -53,7 +71,8 @@ pub fn answer(query: &[u8], assign: impl FnOnce(&Host) -> Ipv4Addr) -> Option<Ve
     // One question and at most an EDNS record, so that the parser never meets arbitrary records.
     let plain = matches!(header[4..], [0, 1, 0, 0, 0, 0, 0, 0 | 1]);
     let question = [&header[..11], &[0], &query[HEADER..]].concat();
-    *reply.rcode_mut() = match plain.then(|| Packet::parse(&question).ok()).flatten() {
+    let packet = if plain { Packet::parse(&question).ok() } else { None };
+    *reply.rcode_mut() = match packet {
         None => RCODE::FormatError,
         Some(packet) if packet.opcode() != OPCODE::StandardQuery => RCODE::NotImplemented,
         Some(packet) => {

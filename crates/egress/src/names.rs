@@ -1,15 +1,12 @@
 //! The synthetic address that stands for each name.
 
-use jail_spec::network::address::DNS_PORT;
-use jail_spec::network::address::{RESOLVER, SYNTHETIC_BASE};
-use jail_spec::network::{Host, HostPattern, Network};
-use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::net::{Ipv4Addr, SocketAddrV4};
+use jail_spec::network::address::{SYNTHETIC_BASE, synthetic};
+use jail_spec::network::{FIXED_OFFSETS, FixedAddresses, Host, HostPattern, Network};
+use std::collections::{HashMap, VecDeque};
+use std::net::Ipv4Addr;
 use std::ops::Range;
 
-const FIRST_HIGH_PORT: u16 = 1024;
-/// Offsets into the synthetic range.
-const FIXED: Range<u32> = 2..255;
+// These are offsets into the synthetic range.
 const LISTED: Range<u32> = 0x100..0x4000;
 const MATCHED: Range<u32> = 0x4000..0x1_0000;
 const REFUSED: Range<u32> = 0x1_0000..0x1_ff00;
@@ -18,7 +15,7 @@ const CAPACITY: usize = 8192;
 
 /// Each kind of name has a pool of its own, so a flood of one kind evicts no other.
 pub struct Names {
-    fixed: Vec<Host>,
+    fixed: FixedAddresses,
     listed: Pool,
     matched: Pool,
     refused: Pool,
@@ -55,83 +52,53 @@ impl Pool {
     }
 
     fn name(&self, offset: u32) -> Option<&Host> {
-        let place = self.offsets.contains(&offset).then(|| offset - self.offsets.start)? as usize;
+        if !self.offsets.contains(&offset) {
+            return None;
+        }
+        let place = (offset - self.offsets.start) as usize;
         self.names.get((place + self.offsets.len() - self.first) % self.offsets.len())
     }
 }
 
 impl Names {
     pub fn new(network: &Network) -> Self {
-        let exact = network.allow.iter().filter_map(|rule| match &rule.value.pattern {
-            HostPattern::Exact(host) if rule.value.port >= Some(FIRST_HIGH_PORT) => Some(host),
-            _ => None,
-        });
         Names {
-            fixed: BTreeSet::from_iter(exact).into_iter().take(FIXED.len()).cloned().collect(),
+            fixed: FixedAddresses::new(network),
             listed: Pool::new(LISTED),
             matched: Pool::new(MATCHED),
             refused: Pool::new(REFUSED),
         }
     }
 
-    fn fixed_address(&self, host: &Host) -> Option<Ipv4Addr> {
-        self.fixed.binary_search(host).ok().map(|place| address(FIXED.start + place as u32))
-    }
-
     pub fn address_of(&mut self, host: &Host, network: &Network) -> Ipv4Addr {
-        if let Some(address) = self.fixed_address(host) {
+        if let Some(address) = self.fixed.address_of(host) {
             return address;
         }
         let grants = network.allow.iter().map(|rule| &rule.value.pattern);
-        let exact = grants.filter(|p| p.matches(host)).map(|p| matches!(p, HostPattern::Exact(_)));
+        let exact = grants
+            .filter(|pattern| pattern.matches(host))
+            .map(|pattern| matches!(pattern, HostPattern::Exact(_)));
         let pool = match exact.max() {
             Some(true) => &mut self.listed,
             Some(false) => &mut self.matched,
             None => &mut self.refused,
         };
-        address(pool.assign(host))
+        synthetic(pool.assign(host))
     }
 
     pub fn name_of(&self, address: Ipv4Addr) -> Option<&Host> {
         let offset = address.to_bits().checked_sub(SYNTHETIC_BASE.to_bits())?;
-        if FIXED.contains(&offset) {
-            return self.fixed.get((offset - FIXED.start) as usize);
+        if FIXED_OFFSETS.contains(&offset) {
+            return self.fixed.name_at(offset);
         }
         [&self.listed, &self.matched, &self.refused].iter().find_map(|pool| pool.name(offset))
     }
 }
 
-fn address(offset: u32) -> Ipv4Addr {
-    Ipv4Addr::from_bits(SYNTHETIC_BASE.to_bits() + offset)
-}
-
-/// Where init listens for TCP when there is no gate to hand connections over: for allowed hosts,
-/// for host ports and for DNS.
-///
-/// A high port is bound on its host's own address, so that a dev server can still have that port.
-pub fn listen_addresses(network: &Network) -> Vec<SocketAddrV4> {
-    let names = Names::new(network);
-    let grants = network.allow.iter().map(|rule| {
-        let port = rule.value.port.unwrap_or(443);
-        let own = match &rule.value.pattern {
-            HostPattern::Exact(host) if port >= FIRST_HIGH_PORT => names.fixed_address(host),
-            _ => None,
-        };
-        (own.unwrap_or(Ipv4Addr::UNSPECIFIED), port)
-    });
-    let host_ports = network.host_ports.iter().map(|rule| (Ipv4Addr::LOCALHOST, rule.value));
-    let always = [(Ipv4Addr::UNSPECIFIED, 80), (Ipv4Addr::UNSPECIFIED, 443), (RESOLVER, DNS_PORT)];
-    let all: BTreeSet<_> = grants.chain(host_ports).chain(always).collect();
-    all.iter()
-        .filter(|(ip, port)| ip.is_unspecified() || !all.contains(&(Ipv4Addr::UNSPECIFIED, *port)))
-        .map(|(ip, port)| SocketAddrV4::new(*ip, *port))
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use jail_spec::network::HostRule;
+    use jail_spec::network::{HostRule, listen_addresses};
     use jail_spec::{Origin, Tier};
 
     fn network(grants: &[&str]) -> Network {

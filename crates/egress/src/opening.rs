@@ -49,7 +49,9 @@ pub fn classify(bytes: &[u8]) -> Option<Protocol> {
 /// Whether the bytes are worth holding back: those of other protocols mustn't wait.
 pub fn is_like_a_request(bytes: &[u8]) -> bool {
     let methods = ["GET ", "HEAD ", "POST ", "PUT ", "DELETE ", "OPTIONS ", "PATCH "];
-    methods.iter().any(|method| bytes.iter().copied().zip(method.bytes()).all(|(a, b)| a == b))
+    methods.iter().any(|method| {
+        bytes.iter().copied().zip(method.bytes()).all(|(seen, wanted)| seen == wanted)
+    })
 }
 
 /// Appends to `seen`. Returns false at the end of the stream.
@@ -77,7 +79,15 @@ pub async fn sniff(stream: &TcpStream, seen: &mut Vec<u8>) -> Protocol {
     }
 }
 
-const MALFORMED: &str = "the TLS hello is malformed";
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum HelloError {
+    #[error("the TLS hello is malformed")]
+    Malformed,
+    #[error("the TLS hello is over 64 KiB")]
+    TooLarge,
+    #[error("the TLS hello took over 10 s")]
+    TooSlow,
+}
 
 /// A ClientHello that arrives in pieces.
 #[derive(Default)]
@@ -88,15 +98,18 @@ pub struct Hello {
 
 impl Hello {
     /// `seen` is all that has arrived. Once that holds the whole hello, returns its server name.
-    pub fn read(&mut self, seen: &[u8]) -> Poll<Result<Option<Host>, &'static str>> {
+    pub fn read(&mut self, seen: &[u8]) -> Poll<Result<Option<Host>, HelloError>> {
         while self.fed < seen.len() {
             if self.fed > MAX_HELLO {
-                return Poll::Ready(Err("the TLS hello is over 64 KiB"));
+                return Poll::Ready(Err(HelloError::TooLarge));
             }
-            self.fed += self.acceptor.read_tls(&mut &seen[self.fed..]).map_err(|_| MALFORMED)?;
-            if let Some(accepted) = self.acceptor.accept().map_err(|_| MALFORMED)? {
+            self.fed += self
+                .acceptor
+                .read_tls(&mut &seen[self.fed..])
+                .map_err(|_| HelloError::Malformed)?;
+            if let Some(accepted) = self.acceptor.accept().map_err(|_| HelloError::Malformed)? {
                 let name = accepted.client_hello().server_name().map(str::parse::<Host>);
-                return Poll::Ready(name.transpose().map_err(|_| MALFORMED));
+                return Poll::Ready(name.transpose().map_err(|_| HelloError::Malformed));
             }
         }
         Poll::Pending
@@ -107,7 +120,7 @@ impl Hello {
 pub async fn server_name(
     stream: &TcpStream,
     seen: &mut Vec<u8>,
-) -> Result<Option<Host>, &'static str> {
+) -> Result<Option<Host>, HelloError> {
     let read = async {
         let mut hello = Hello::default();
         loop {
@@ -115,11 +128,11 @@ pub async fn server_name(
                 return name;
             }
             if !read_more(stream, seen).await.unwrap_or(false) {
-                return Err(MALFORMED);
+                return Err(HelloError::Malformed);
             }
         }
     };
-    tokio::time::timeout(OPENING_TIME, read).await.unwrap_or(Err("the TLS hello took over 10 s"))
+    tokio::time::timeout(OPENING_TIME, read).await.unwrap_or(Err(HelloError::TooSlow))
 }
 
 #[cfg(test)]

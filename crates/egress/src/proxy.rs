@@ -1,11 +1,12 @@
 //! An explicit HTTP proxy, for clients that can't use the DNS stub. The same checks apply.
 
-use crate::connection::Client;
-use crate::http::{MAX_HEAD, MAX_HEADERS, Scope, Session};
+use crate::body::{MAX_HEAD, MAX_HEADERS};
+use crate::client::Client;
+use crate::http::{Scope, Session};
 use crate::opening::{OPENING_TIME, read_more};
 use crate::refusal::Refusal;
 use crate::relay::write_all;
-use jail_spec::network::Endpoint;
+use jail_spec::network::{Endpoint, HostError};
 use std::net::{Ipv4Addr, SocketAddr};
 
 enum Destination {
@@ -23,8 +24,8 @@ pub async fn serve(mut client: Client) {
     };
     let destination = match parse(&authority) {
         Ok(destination) => destination,
-        Err(message) => {
-            let refusal = Refusal::malformed(authority, message.lines().next().unwrap_or_default());
+        Err(error) => {
+            let refusal = Refusal::malformed(authority, error);
             client.egress.reporter.refused(&refusal);
             let session = Session::new(&client.egress, Scope::Refused(refusal));
             return client.speak_http(None, session).await;
@@ -32,6 +33,7 @@ pub async fn serve(mut client: Client) {
     };
     client.seen.drain(..length);
     // Clients hide the body of a refused CONNECT, so a refusal is explained inside the tunnel.
+    // The checks run even if the client has gone, so that a refusal is still logged.
     let _ = write_all(&client.stream, b"HTTP/1.1 200 Connection established\r\n\r\n").await;
     match destination {
         Destination::Address(address) => client.reach_address(address).await,
@@ -59,13 +61,13 @@ async fn read_connect(client: &mut Client) -> Option<(String, usize)> {
     }
 }
 
-fn parse(authority: &str) -> Result<Destination, String> {
+fn parse(authority: &str) -> Result<Destination, HostError> {
     if let Ok(address) = authority.parse::<SocketAddr>() {
         return Ok(Destination::Address((address.ip().to_canonical(), address.port()).into()));
     }
     let target = Endpoint::parse(authority, 443)?;
-    Ok(match target.host.is_localhost() {
-        true => Destination::Address((Ipv4Addr::LOCALHOST, target.port).into()),
-        false => Destination::Host(target),
-    })
+    if target.host.is_localhost() {
+        return Ok(Destination::Address((Ipv4Addr::LOCALHOST, target.port).into()));
+    }
+    Ok(Destination::Host(target))
 }

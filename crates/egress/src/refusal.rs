@@ -1,7 +1,7 @@
 //! Why something didn't get through, in words for the log and for the client.
 
 use hyper::StatusCode;
-use jail_spec::network::Endpoint;
+use jail_spec::network::{Endpoint, HostRefusal};
 use jail_spec::text::printable;
 use jail_spec::{Event, Kind, Remedy};
 use std::fmt;
@@ -41,9 +41,9 @@ impl Refusal {
         }))
     }
 
-    pub fn host(target: &Endpoint, why: &jail_spec::network::Refusal) -> Self {
+    pub fn host(target: &Endpoint, why: &HostRefusal) -> Self {
         let refusal = Refusal::new(target, why);
-        if *why != jail_spec::network::Refusal::NotListed {
+        if *why != HostRefusal::NotListed {
             return refusal.advise("a denial beats every grant, so only its author can lift it");
         }
         let grant = target.as_grant();
@@ -93,6 +93,19 @@ impl Refusal {
         self
     }
 
+    /// For a client that shows a single line.
+    pub fn one_line(&self) -> String {
+        match &self.advice {
+            Some(advice) => format!("{}; {}", self.headline(), printable(advice)),
+            None => self.headline(),
+        }
+    }
+
+    fn headline(&self) -> String {
+        let verb = if self.kind.is_some() { "refused" } else { "could not reach" };
+        format!("jail: {verb} {}: {}", printable(&self.target), printable(&self.reason))
+    }
+
     pub fn event(&self) -> Option<Event> {
         Some(Event::deny(self.kind?, &self.target, &self.reason).with_remedy(self.remedy.clone()))
     }
@@ -100,8 +113,10 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verb = if self.kind.is_some() { "refused" } else { "could not reach" };
-        writeln!(f, "jail: {verb} {}: {}", printable(&self.target), printable(&self.reason))?;
-        self.advice.iter().try_for_each(|advice| writeln!(f, "      {}", printable(advice)))
+        writeln!(f, "{}", self.headline())?;
+        if let Some(advice) = &self.advice {
+            writeln!(f, "      {}", printable(advice))?;
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Moves bytes between two sockets, inside the kernel where it can.
 
-use crate::lock;
+use crate::sync::lock;
 use rustix::net::Shutdown;
 use rustix::pipe::{PipeFlags, SpliceFlags, splice};
 use std::io;
@@ -25,32 +25,33 @@ struct Stock {
     lent: usize,
 }
 
-struct Loan<'a>(&'a Pipes);
+struct PipeInUse<'a>(&'a Pipes);
 
-impl Drop for Loan<'_> {
+impl Drop for PipeInUse<'_> {
     fn drop(&mut self) {
         lock(&self.0.0).lent -= 1;
     }
 }
 
 impl Pipes {
-    fn borrow(&self) -> Option<(Loan<'_>, (OwnedFd, OwnedFd))> {
+    fn borrow(&self) -> Option<(PipeInUse<'_>, (OwnedFd, OwnedFd))> {
         let mut stock = lock(&self.0);
         if stock.lent == MAX_PIPES {
             return None;
         }
         let pipe = stock.idle.pop().or_else(|| {
             let pipe = rustix::pipe::pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok()?;
+            // A pipe of the default size only takes more calls.
             let _ = rustix::pipe::fcntl_setpipe_size(&pipe.1, PIPE_BYTES);
             Some(pipe)
         })?;
         stock.lent += 1;
-        Some((Loan(self), pipe))
+        Some((PipeInUse(self), pipe))
     }
 
     /// Moves what `from` has now. A pipe that fails to drain is closed, never lent again.
     async fn move_once(&self, from: &TcpStream, to: &TcpStream) -> io::Result<usize> {
-        let Some((_loan, pipe)) = self.borrow() else {
+        let Some((_in_use, pipe)) = self.borrow() else {
             let mut buffer = Vec::with_capacity(COPY_BYTES);
             from.try_read_buf(&mut buffer)?;
             return write_all(to, &buffer).await.map(|()| buffer.len());
@@ -107,6 +108,7 @@ pub async fn join(
     outside: &TcpStream,
     opening: impl Future<Output = io::Result<()>>,
 ) {
+    // This option only shortens delays.
     let _ = (inside.set_nodelay(true), outside.set_nodelay(true));
     // When only the receiver has gone, what it sent before may still be on its way.
     let pump = |from, to| async move {
@@ -125,6 +127,7 @@ pub async fn join(
 
 /// Makes closing the socket an error for its peer, so that a cut isn't taken for a clean end.
 pub fn reset(stream: &TcpStream) {
+    // This is clean-up, and the socket is closed either way.
     let _ = rustix::net::sockopt::set_socket_linger(stream, Some(Duration::ZERO));
 }
 

@@ -1,13 +1,12 @@
-//! Sends events to the launcher without ever waiting for it.
+//! Sends events to the supervisor without ever waiting for it.
 
 use crate::refusal::Refusal;
-use crate::{Report, lock};
+use crate::sync::lock;
+use jail_spec::messages::EgressReport;
 use jail_spec::{Decision, Event, Kind};
 use jail_sys::channel::Channel;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
-use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::sync::Notify;
@@ -17,14 +16,14 @@ const MAX_REMEMBERED: usize = 16384;
 const MAX_TEXT: usize = 512;
 
 pub struct Reporter {
-    launcher: Arc<Channel>,
+    supervisor: Arc<Channel>,
     backlog: Mutex<Backlog>,
     stalled: Notify,
 }
 
 #[derive(Default)]
 struct Backlog {
-    queue: VecDeque<Report>,
+    queue: VecDeque<EgressReport>,
     hasher: RandomState,
     seen: HashSet<u64>,
     lost: u64,
@@ -46,21 +45,21 @@ impl Backlog {
             self.seen.clear();
         }
         self.seen.insert(hash);
-        self.queue.push_back(Report::Event(event));
+        self.queue.push_back(EgressReport::Event(event));
     }
 
-    fn pop(&mut self) -> Option<Report> {
+    fn pop(&mut self) -> Option<EgressReport> {
         self.queue.pop_front().or_else(|| {
             let lost = Some(std::mem::take(&mut self.lost)).filter(|lost| *lost > 0)?;
             let target = format!("{lost} more network events");
-            Some(Report::Event(Event::deny(Kind::Run, target, "they came too fast to log")))
+            Some(EgressReport::Event(Event::deny(Kind::Run, target, "they came too fast to log")))
         })
     }
 }
 
 impl Reporter {
-    pub fn new(launcher: Arc<Channel>) -> Self {
-        Reporter { launcher, backlog: Mutex::default(), stalled: Notify::new() }
+    pub fn new(supervisor: Arc<Channel>) -> Self {
+        Reporter { supervisor, backlog: Mutex::default(), stalled: Notify::new() }
     }
 
     pub fn report(&self, mut event: Event) {
@@ -80,18 +79,20 @@ impl Reporter {
     }
 
     pub fn granted(&self) {
-        lock(&self.backlog).queue.push_front(Report::Granted);
+        lock(&self.backlog).queue.push_front(EgressReport::Granted);
         self.flush();
     }
 
     fn flush(&self) {
         let mut backlog = lock(&self.backlog);
         while !backlog.queue.is_empty() || backlog.lost > 0 {
-            if !self.launcher.has_room() {
+            if !self.supervisor.has_room() {
                 return self.stalled.notify_one();
             }
-            // If the launcher has gone, the run is about to end.
-            let _ = backlog.pop().map(|report| self.launcher.send(&report));
+            // If the supervisor has gone, the run is about to end.
+            if let Some(report) = backlog.pop() {
+                let _ = self.supervisor.send(&report);
+            }
         }
     }
 
@@ -106,13 +107,8 @@ impl Reporter {
 
     pub fn finish(&self) {
         let mut backlog = lock(&self.backlog);
-        while backlog.pop().is_some_and(|report| self.launcher.send(&report).is_ok()) {}
+        while backlog.pop().is_some_and(|report| self.supervisor.send(&report).is_ok()) {}
     }
-}
-
-/// Whether a blocking call would return at once, with an error or not.
-pub fn is_ready(fd: impl AsFd, wanted: PollFlags) -> bool {
-    poll(&mut [PollFd::new(&fd, wanted)], Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }
 
 #[cfg(test)]
@@ -121,7 +117,7 @@ mod tests {
 
     #[test]
     fn a_flood_neither_blocks_nor_hides_a_new_refusal() {
-        let (ours, launcher) = Channel::pair().unwrap();
+        let (ours, supervisor) = Channel::pair().unwrap();
         let reporter = Reporter::new(Arc::new(ours));
         for _ in 0..20_000 {
             reporter.report(Event::deny(Kind::Network, "noise.test:443", "no"));
@@ -130,7 +126,7 @@ mod tests {
         reporter.report(Event::deny(Kind::Network, "new.test:443", "no"));
         let finisher = std::thread::spawn(move || reporter.finish());
         let mut targets = Vec::new();
-        while let Some(Report::Event(event)) = launcher.receive().unwrap() {
+        while let Some(EgressReport::Event(event)) = supervisor.receive().unwrap() {
             targets.push(event.target);
         }
         finisher.join().unwrap();

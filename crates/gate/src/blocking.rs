@@ -1,45 +1,48 @@
 //! Calls that may wait: each gets a thread, so that no caller queues behind another's FIFO.
 
-use crate::caller::{Caller, field, read_text};
-use crate::open::Opened;
-use crate::{Gate, Outcome, Reply};
+use crate::paths::Caller;
+use crate::reply::{Outcome, Reply, Responder, Stop};
+use jail_sys::procfs::{field, read_text};
 use jail_sys::seccomp::{Call, Listener};
 use nix::sys::signal::{SigEvent, SigSet, SigevNotify, Signal};
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 const MAX_WAITING: usize = 1024;
+const STACK_BYTES: usize = 128 << 10;
+/// Each time that this many more threads wait, all new ones wake one tick less often.
+const WAITERS_PER_TICK: u32 = 4;
 const TICK: Duration = Duration::from_millis(20);
 /// The kernel's own code for "restart this call, or fail it with EINTR, as the handler asks".
 const ERESTARTSYS: i32 = 512;
 
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 
-/// `attempt` is repeated while it fails with `EINTR`. It gives a descriptor, or `None` for a plain 0.
+/// Repeats `attempt` on a new thread while it fails with `EINTR`, and answers with its result.
 pub fn answer_later(
-    gate: &Gate,
+    responder: &Responder,
     call: &Call,
     caller: &Caller,
-    mut attempt: impl FnMut() -> Result<Option<Opened>, Errno> + Send + 'static,
+    mut attempt: impl FnMut() -> Result<Reply, Errno> + Send + 'static,
 ) -> Outcome {
-    let (listener, own_fds, call) = (Arc::clone(&gate.listener), Arc::clone(&gate.own_fds), *call);
+    let (responder, call) = (responder.clone(), *call);
     let caller_dir = caller.dir.try_clone()?;
     let wait = move || {
-        let result = wait_for(&listener, &call, &caller_dir, &mut attempt);
+        let result = wait_for(&responder.listener, &call, &caller_dir, &mut attempt);
+        // The gate's copies of the caller's descriptors must be closed before the caller runs on.
         drop(attempt);
-        let _ = match result {
-            Ok(Some(opened)) => opened.hand_over(&listener, &call, &own_fds),
-            other => listener.answer(&call, other.map(|_| 0)),
-        };
+        if let Err(errno) = responder.respond(&call, result.map_err(Stop::from)) {
+            // The listener is broken, which the gate's own thread finds too, and ends the run.
+            tracing::debug!(%errno, "can't answer a call that waited");
+        }
         WAITING.fetch_sub(1, Ordering::Relaxed);
     };
     let has_room = WAITING.fetch_add(1, Ordering::Relaxed) < MAX_WAITING;
-    if has_room && std::thread::Builder::new().stack_size(128 << 10).spawn(wait).is_ok() {
+    if has_room && std::thread::Builder::new().stack_size(STACK_BYTES).spawn(wait).is_ok() {
         return Ok(Reply::Later);
     }
     WAITING.fetch_sub(1, Ordering::Relaxed);
@@ -61,10 +64,11 @@ fn wait_for<T>(
             Err(Errno::INTR) if listener.is_waiting(call) => {}
             other => break other,
         }
+        // A caller whose status can't be read has gone, and the next round finds that out.
         let status = read_text(caller_dir, "status").unwrap_or_default();
         let signals = |name: &str| field(&status, name, 16).unwrap_or(0);
-        let (own, shared) =
-            (signals("SigPnd") & !signals("SigBlk"), signals("ShdPnd") & !signals("SigBlk"));
+        let own = signals("SigPnd") & !signals("SigBlk");
+        let shared = signals("ShdPnd") & !signals("SigBlk");
         if own != 0 || shared != 0 && field(&status, "Threads", 10) == Some(1) {
             break Err(Errno::from_raw_os_error(ERESTARTSYS));
         }
@@ -74,6 +78,7 @@ fn wait_for<T>(
         }
         was_pending = shared;
     };
+    // Blocking a valid signal can't fail. It keeps a late tick from interrupting the answer.
     let _ = SigSet::from(Signal::SIGVTALRM).thread_block();
     result
 }
@@ -84,8 +89,8 @@ fn tick() -> nix::Result<Timer> {
     let thread_id = nix::unistd::gettid().as_raw();
     let event = SigEvent::new(SigevNotify::SigevThreadId { signal, thread_id, si_value: 0 });
     let mut timer = Timer::new(nix::time::ClockId::CLOCK_MONOTONIC, event)?;
-    // Many that wait mustn't keep a core busy between them.
-    let interval = TICK * (1 + WAITING.load(Ordering::Relaxed) as u32 / 4);
+    // Many waiting threads mustn't keep a core busy between them.
+    let interval = TICK * (1 + WAITING.load(Ordering::Relaxed) as u32 / WAITERS_PER_TICK);
     timer.set(Expiration::Interval(interval.into()), TimerSetTimeFlags::empty())?;
     SigSet::from(signal).thread_unblock()?;
     Ok(timer)
@@ -94,6 +99,7 @@ fn tick() -> nix::Result<Timer> {
 /// Waits up to `seconds` for `events` on one descriptor, and returns those that came.
 pub fn wait_on(fd: BorrowedFd<'_>, events: PollFlags, seconds: i64) -> PollFlags {
     let mut fds = [PollFd::new(&fd, events)];
+    // A poll that fails leaves no events set, which callers take for a time-out.
     let _ = poll(&mut fds, Some(&Timespec { tv_sec: seconds, tv_nsec: 0 }));
     fds[0].revents()
 }

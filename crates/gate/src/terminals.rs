@@ -1,39 +1,56 @@
 //! Pseudo-terminals where `/dev/pts` is the host's: the command may open those that it made, and
 //! none of the user's others.
 
-use crate::open::reopen;
-use crate::resolve::Object;
-use crate::{Gate, id_of};
+use crate::descriptors::{HANDLE, OwnFds, id_of, is_linked};
+use crate::paths::Object;
+use jail_spec::Namespace;
 use rustix::fs::{CWD, Mode, OFlags, fstat, makedev, openat};
 use rustix::io::Errno;
 use std::os::fd::OwnedFd;
 
-impl Gate {
+/// The device number of `/dev/ptmx`.
+const PTMX_MAJOR: u32 = 5;
+const PTMX_MINOR: u32 = 2;
+
+pub struct Terminals {
+    /// A private mount namespace has a `/dev/pts` of its own.
+    mounts: Namespace,
+    made_inside: Vec<OwnedFd>,
+}
+
+impl Terminals {
+    pub fn new(mounts: Namespace) -> Self {
+        Terminals { mounts, made_inside: Vec::new() }
+    }
+
     /// `None` for any other device, which Landlock then decides on.
-    pub(crate) fn open_terminal(
+    pub fn open(
         &mut self,
+        own_fds: &OwnFds,
         device: &Object,
         flags: OFlags,
     ) -> Result<Option<OwnedFd>, Errno> {
-        if self.settings.mode.has_namespaces() {
+        if self.mounts.is_private() {
             return Ok(None);
         }
-        if device.kind().is_char_device() && device.stat.st_rdev == makedev(5, 2) {
-            let master = reopen(&self.own_fds, &device.fd, flags)?;
+        if device.kind().is_char_device() && device.stat.st_rdev == makedev(PTMX_MAJOR, PTMX_MINOR)
+        {
+            let master = own_fds.reopen(&device.fd, flags)?;
             let name = rustix::pty::ptsname(&master, Vec::new())?;
-            self.terminals.retain(|held| fstat(held).is_ok_and(|stat| stat.st_nlink > 0));
-            self.terminals.push(openat(CWD, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
+            self.made_inside.retain(is_linked);
+            self.made_inside.push(openat(CWD, name, HANDLE, Mode::empty())?);
             return Ok(Some(master));
         }
-        self.is_own_terminal(device).then(|| reopen(&self.own_fds, &device.fd, flags)).transpose()
+        if self.is_own(device) { own_fds.reopen(&device.fd, flags).map(Some) } else { Ok(None) }
     }
 
     /// When a master closes, its node loses its link, and the number may go to someone else.
-    pub(crate) fn is_own_terminal(&self, object: &Object) -> bool {
-        if self.settings.mode.has_namespaces() {
+    pub fn is_own(&self, object: &Object) -> bool {
+        if self.mounts.is_private() {
             return rustix::fs::stat("/dev/pts").is_ok_and(|own| own.st_dev == object.stat.st_dev);
         }
-        let mut held = self.terminals.iter().filter_map(|held| fstat(held).ok());
-        held.any(|stat| stat.st_nlink > 0 && id_of(&stat) == id_of(&object.stat))
+        self.made_inside.iter().any(|held| {
+            fstat(held).is_ok_and(|stat| stat.st_nlink > 0 && id_of(&stat) == id_of(&object.stat))
+        })
     }
 }

@@ -1,13 +1,8 @@
 //! The command line.
 
-use crate::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use jail_policy::builtin;
-use jail_policy::builtin::Profile;
-use jail_policy::{Layer, variable_name};
-use jail_resolve::{Request, Site, Survey};
-use jail_spec::network::HostRule;
-use jail_spec::{Origin, Rule, Tier};
+use jail_policy::builtin::{self, Profile};
+use jail_spec::Mode;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -35,7 +30,7 @@ pub struct Launch {
     /// On exit, print the policy that would have allowed what was refused
     #[arg(long)]
     pub learn: bool,
-    /// Print errors only
+    /// Print only errors, and where a guarantee is weaker than usual
     #[arg(long, conflicts_with = "verbose")]
     pub quiet: bool,
     /// Print each step, and each decision as it is made
@@ -274,76 +269,15 @@ impl Options {
         builtin::profile_for_command(name)
             .filter(|_| !self.profile.iter().any(|name| name == "none"))
     }
-
-    /// Reads every layer, and holds the result against the machine.
-    pub fn survey(&self, command: &[OsString]) -> Result<Survey> {
-        let site = Site::find()?;
-        let request = Request {
-            files: self.policy.clone(),
-            flags: self.layer(&site, command)?,
-            as_if_trusted: false,
-        };
-        let loaded = jail_resolve::load(&site, request)?;
-        Ok(Survey::new(site, loaded)?)
-    }
-
-    fn layer(
-        &self,
-        site: &Site,
-        command: &[OsString],
-    ) -> std::result::Result<Layer, jail_policy::Error> {
-        fn rules<V, T>(
-            flag: &str,
-            values: impl IntoIterator<Item = V>,
-            parse: impl Fn(V) -> std::result::Result<T, String>,
-        ) -> std::result::Result<Vec<Rule<T>>, jail_policy::Error> {
-            let origin = Origin::new(Tier::Flag, flag);
-            values
-                .into_iter()
-                .map(|value| {
-                    parse(value).map(|value| origin.rule(value)).map_err(|m| origin.untyped(m))
-                })
-                .collect()
-        }
-        // On a command line, a relative path starts where the user stands.
-        let path = |path: &PathBuf| {
-            Ok(jail_policy::Dirs { project: site.folder.clone(), ..site.dirs() }.expand(path))
-        };
-        let own = self.own_profile(command).map(|profile| profile.name);
-        let profiles = own
-            .into_iter()
-            .chain(self.profile.iter().map(String::as_str).filter(|name| *name != "none"));
-        let include = rules("--profile", profiles, |name| {
-            builtin::find(name).map(|profile| profile.name.to_owned())
-        })?;
-        let mut layer = Layer { include, ..Layer::default() };
-        let policy = &mut layer.policy;
-        policy.accept_risks = rules("--accept-risk", &self.accept_risk, |name| name.parse())?;
-        policy.filesystem.read = rules("--read", &self.read, path)?;
-        policy.filesystem.write = rules("--write", &self.write, path)?;
-        policy.network.allow =
-            rules("--allow-host", &self.allow_host, |host| HostRule::parse_grant(host))?;
-        policy.network.host_ports = rules("--host-port", &self.host_port, |port| Ok(*port))?;
-        policy.network.publish = rules("--publish", &self.publish, |port| Ok(*port))?;
-        policy.environment.pass = rules("--env", &self.env, |name| variable_name(name))?;
-        Ok(layer)
-    }
 }
 
-/// A run's flags alone. They are much quicker to set up than all the subcommands.
-#[derive(Parser)]
-struct Run {
-    #[command(flatten)]
-    launch: Launch,
-}
-
-impl Arguments {
-    pub fn read() -> std::result::Result<Self, clap::Error> {
-        match Run::try_parse() {
-            Ok(Run { launch }) if !launch.command.is_empty() => {
-                Ok(Arguments { subcommand: None, launch })
-            }
-            _ => Arguments::try_parse(),
+impl ModeChoice {
+    /// The mode to try first.
+    pub fn preferred(self) -> Mode {
+        match self {
+            ModeChoice::Auto | ModeChoice::Namespaces => Mode::Namespaces,
+            ModeChoice::Landlock => Mode::Landlock,
+            ModeChoice::Mounts => Mode::Mounts,
         }
     }
 }

@@ -56,7 +56,9 @@ impl Explain for GrantError {
             GrantError::AboveCeiling { .. } => "ask your administrator".into(),
             GrantError::Denied { .. } => "a denial beats a grant, so remove that first".into(),
             GrantError::NoListener(rule) => format!("start again with --allow-host {rule}"),
-            GrantError::NotWritable(path) => format!("start again with --write {}", shell_word(path)),
+            GrantError::NotWritable(path) => {
+                format!("start again with --write {}", shell_word(path))
+            }
             GrantError::NotLiftable { .. } => "only built-in protections can be lifted".into(),
             GrantError::Unreachable(_) => "`jail ps` shows whether it still runs".into(),
             GrantError::NoAnswer => {
@@ -102,7 +104,9 @@ pub fn check_host(policy: &Policy, rule: &HostRule) -> Result<()> {
     }
     if jail_policy::is_open_to_anyone(&rule.pattern) {
         let grant = format!("allowing {}", rule.pattern);
-        policy.require_accepted(Risk::OpenEgress, &grant, &origin()).map_err(|error| error.problem)?;
+        policy
+            .require_accepted(Risk::OpenEgress, &grant, &origin())
+            .map_err(|error| error.problem)?;
     }
     Ok(())
 }

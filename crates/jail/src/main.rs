@@ -1,61 +1,48 @@
-//! `jail`: arguments, wiring and messages.
+//! The `jail` binary. Started by a user it is the supervisor, or one of the commands in [`cli`].
+//! Started by the supervisor it is a helper, and goes straight to `jail_launcher`.
 #![forbid(unsafe_code)]
 
 mod arguments;
-mod commands;
+mod cli;
 mod control;
+mod inputs;
 mod output;
-mod run;
+mod policy_file;
+mod supervisor;
 
-use arguments::{Arguments, Command, EnforceAction};
+use arguments::Arguments;
+use clap::Parser;
+use jail_launcher::Role;
+use jail_spec::{EXIT_REFUSED, Failure};
 use std::process::ExitCode;
 
-/// `jail` itself refused, or failed.
-const REFUSED: u8 = 125;
-
-/// An error's text is its cause and then, on a new line, its remedy.
-type Result<T = u8> = std::result::Result<T, Box<dyn std::error::Error>>;
+/// The exit status by default. Every typed error turns into a [`Failure`], which `main` prints.
+type Result<T = u8, E = Failure> = std::result::Result<T, E>;
 
 fn main() -> ExitCode {
-    let arguments = match Arguments::read() {
+    if let Some((role, is_verbose)) = Role::of_this_process() {
+        if is_verbose {
+            output::trace_steps();
+        }
+        return jail_launcher::run_helper(role).into();
+    }
+    let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => {
+            // If not even this can be printed, the status is all that is left to tell.
             let _ = error.print();
-            return if error.use_stderr() { REFUSED } else { 0 }.into();
+            return if error.use_stderr() { EXIT_REFUSED } else { 0 }.into();
         }
     };
-    ExitCode::from(dispatch(arguments).unwrap_or_else(|error| {
-        output::say(error);
-        REFUSED
-    }))
-}
-
-fn dispatch(arguments: Arguments) -> Result {
-    use commands::*;
-    let Some(command) = arguments.subcommand else { return run::run(&arguments.launch) };
-    match command {
-        Command::Entrypoint(launch) => run::run(&launch),
-        Command::Init => setup::init(),
-        Command::ShellInit { shell } => setup::shell_init(shell),
-        Command::Policy(command) => policy::run(command),
-        Command::Trust { yes, revoke } => trust::run(yes, revoke),
-        Command::Why { question, options } => why::run(&question, &options),
-        Command::Audit { json, wrapper } => Ok(jail_audit::audit(json, &wrapper)?),
-        Command::AuditProbe { arguments } => Ok(jail_audit::probe(&arguments)?),
-        Command::Doctor { json } => doctor::run(json),
-        Command::Verify => Ok(jail_audit::verify()?),
-        Command::Enforce { action } => Ok(jail_audit::enforce(match action {
-            EnforceAction::Install => jail_audit::Enforce::Install,
-            EnforceAction::Status => jail_audit::Enforce::Status,
-            EnforceAction::Remove => jail_audit::Enforce::Remove,
-        })?),
-        Command::Ps => runs::ps(),
-        Command::Allow { host, write, save } => allow::run(host.as_deref(), write.as_deref(), save),
-        Command::Log { json, follow, which } => runs::log(json, follow, which.back),
-        Command::Diff { stat, which } => review::diff(stat, which.back),
-        Command::Undo { yes, paths, which } => review::undo(yes, &paths, which.back),
-        Command::Clean { logins: true, .. } => runs::forget_logins(),
-        Command::Clean { runs_only, .. } => runs::clean(runs_only),
-        Command::Generate(what) => setup::generate(what),
+    let outcome = match arguments.subcommand {
+        Some(command) => cli::run(command),
+        None => supervisor::run(&arguments.launch),
+    };
+    match outcome {
+        Ok(status) => status.into(),
+        Err(failure) => {
+            output::say_failure(&failure);
+            EXIT_REFUSED.into()
+        }
     }
 }

@@ -9,11 +9,10 @@ use jail_spec::{CommandSpec, EXIT_REFUSED, Explain, Failure, LimitSpec, SandboxS
 use jail_sys::channel::Channel;
 use jail_sys::search_path;
 use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::execve;
-use rustix::process::{
-    DumpableBehavior, Pid, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit,
-};
+use rustix::process::{DumpableBehavior, Pid, set_dumpable_behavior};
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::ffi::{CString, OsStr, OsString};
@@ -57,9 +56,9 @@ impl Explain for ExecError {
                 "check its name; if it or its interpreter lies outside the jail's view, add --read"
                     .into(),
             ),
-            ExecError::NotExecutable(..) => {
-                Some("check that it is an executable file, in a place that the jail may read".into())
-            }
+            ExecError::NotExecutable(..) => Some(
+                "check that it is an executable file, in a place that the jail may read".into(),
+            ),
             ExecError::Setup(error) => error.remedy(),
         }
     }
@@ -159,11 +158,11 @@ fn apply_limits(limits: &LimitSpec, cgroup: Option<OwnedFd>) -> Result<(), Error
         rustix::io::write(procs, b"0").step("join the cgroup")?;
     }
     for (resource, limit) in
-        [(Resource::Data, limits.data_bytes), (Resource::Nproc, limits.processes)]
+        [(Resource::RLIMIT_DATA, limits.data_bytes), (Resource::RLIMIT_NPROC, limits.processes)]
     {
         let Some(limit) = limit else { continue };
-        let limit = Some(limit.min(getrlimit(resource).maximum.unwrap_or(u64::MAX)));
-        setrlimit(resource, Rlimit { current: limit, maximum: limit }).step("set the limits")?;
+        let (_, maximum) = getrlimit(resource).step("set the limits")?;
+        setrlimit(resource, limit.min(maximum), limit.min(maximum)).step("set the limits")?;
     }
     Ok(())
 }

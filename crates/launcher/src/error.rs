@@ -14,7 +14,10 @@ pub enum Error {
     Path { step: &'static str, path: PathBuf, source: io::Error },
     #[error("can't put {} into the jail: {source}", printable(path))]
     Mount { path: PathBuf, source: io::Error },
-    #[error("{} was replaced and can't be masked again, so the run was ended: {source}", printable(path))]
+    #[error(
+        "{} was replaced and can't be masked again, so the run was ended: {source}",
+        printable(path)
+    )]
     Remount { path: PathBuf, source: io::Error },
     #[error("can't listen on {address} inside: {source}")]
     Listen { address: std::net::SocketAddr, source: io::Error },
@@ -26,12 +29,16 @@ pub enum Error {
     LandlockUnavailable(io::Error),
     #[error("this kernel enforces only part of the Landlock rules")]
     LandlockPartial,
-    #[error("the write gate needs a seccomp listener, and something outside has taken the only one (EBUSY)")]
+    #[error(
+        "the write gate needs a seccomp listener, and something outside has taken the only one (EBUSY)"
+    )]
     ListenerTaken,
     #[error("the write gate can't read the command's arguments: {0}")]
     MemoryUnreadable(io::Error),
     #[error("the write gate failed, so the run was ended: {0}")]
-    Gate(#[source] Box<dyn std::error::Error + Send + Sync>),
+    Gate(jail_gate::GateError),
+    #[error("the write gate panicked, so the run was ended")]
+    GatePanicked,
     /// The kernel drops a descriptor without a word if its receiver has no room for it.
     #[error("a descriptor for {0} was lost, because none was free")]
     DescriptorLost(&'static str),
@@ -70,7 +77,9 @@ impl Explain for Error {
     fn remedy(&self) -> Option<String> {
         const MORE_DESCRIPTORS: &str = "raise `ulimit -n`";
         let remedy = match self {
-            Error::Step { source, .. } | Error::Path { source, .. } | Error::Mount { source, .. }
+            Error::Step { source, .. }
+            | Error::Path { source, .. }
+            | Error::Mount { source, .. }
                 if source.raw_os_error() == Some(libc::EMFILE) =>
             {
                 MORE_DESCRIPTORS
@@ -96,9 +105,12 @@ impl Explain for Error {
                 "it needs kernel.yama.ptrace_scope at 0 or 1, and process_vm_readv; \
                  --mode mounts is weaker, but works without"
             }
-            Error::Remount { .. } | Error::Gate(_) | Error::Died(_) | Error::OutOfTurn(_) => {
-                "start again; --verbose shows each step"
-            }
+            Error::Gate(error) if error.remedy().is_some() => return error.remedy(),
+            Error::Remount { .. }
+            | Error::Gate(_)
+            | Error::GatePanicked
+            | Error::Died(_)
+            | Error::OutOfTurn(_) => "start again; --verbose shows each step",
             Error::Reported(failure) => return failure.remedy.clone(),
         };
         Some(remedy.into())

@@ -66,7 +66,11 @@ impl Init {
     }
 
     /// Has init build the jail. `cgroup` is the `cgroup.procs` that the command must join.
-    pub fn send_spec(&self, spec: &SandboxSpec, cgroup: Option<BorrowedFd<'_>>) -> Result<(), Error> {
+    pub fn send_spec(
+        &self,
+        spec: &SandboxSpec,
+        cgroup: Option<BorrowedFd<'_>>,
+    ) -> Result<(), Error> {
         self.channel.send_with(spec, cgroup).step("send init its spec")
     }
 

@@ -36,7 +36,8 @@ impl Rules {
         let abi = ABI::from(i32::from(mechanisms.landlock_abi));
         let (files, scopes) = (AccessFs::from_all(abi), Scope::from_all(abi));
         // Init is not held to socket paths, since the gate connects for the command after its own checks.
-        let init = Domain::new(files & !AccessFs::ResolveUnix, scopes & Scope::Signal, BitFlags::EMPTY)?;
+        let init =
+            Domain::new(files & !AccessFs::ResolveUnix, scopes & Scope::Signal, BitFlags::EMPTY)?;
         // On the host's network the command may neither bind nor connect: the gate does both for it.
         let network =
             if mechanisms.network.is_shared() { AccessNet::from_all(abi) } else { BitFlags::EMPTY };
@@ -118,7 +119,9 @@ pub fn restrict(ruleset: RulesetCreated) -> Result<(), Error> {
     let status = ruleset.restrict_self().map_err(io::Error::other);
     match status.step("enforce the Landlock rules")?.ruleset {
         RulesetStatus::FullyEnforced => Ok(()),
-        RulesetStatus::PartiallyEnforced | RulesetStatus::NotEnforced => Err(Error::LandlockPartial),
+        RulesetStatus::PartiallyEnforced | RulesetStatus::NotEnforced => {
+            Err(Error::LandlockPartial)
+        }
     }
 }
 

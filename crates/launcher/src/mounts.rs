@@ -104,7 +104,13 @@ impl NewRoot {
             }
         };
         let target = if mount_point == MountPoint::MustExist {
-            openat2(&self.top, relative(&spec.path), HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS)?
+            openat2(
+                &self.top,
+                relative(&spec.path),
+                HANDLE,
+                Mode::empty(),
+                ResolveFlags::NO_SYMLINKS,
+            )?
         } else if is_folder(&mount)? {
             self.folder(&spec.path)?
         } else {
@@ -196,7 +202,11 @@ fn new_tmpfs(mode: &str, attributes: Attr) -> Result<OwnedFd, Errno> {
     new_filesystem("tmpfs", &[("mode", mode)], attributes)
 }
 
-fn new_filesystem(kind: &str, options: &[(&str, &str)], attributes: Attr) -> Result<OwnedFd, Errno> {
+fn new_filesystem(
+    kind: &str,
+    options: &[(&str, &str)],
+    attributes: Attr,
+) -> Result<OwnedFd, Errno> {
     let context = fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
     for (key, value) in options {
         fsconfig_set_string(&context, *key, *value)?;

@@ -39,7 +39,9 @@ pub fn spawn(
     let child = Child::new(pid.step(STEP)?);
     drop(theirs);
     let overmounts = watcher.map(|watcher| watcher.spec.clone());
-    channel.send(&StandbySpec { supervisor: getpid().as_raw_pid(), time_left, overmounts }).step(STEP)?;
+    channel
+        .send(&StandbySpec { supervisor: getpid().as_raw_pid(), time_left, overmounts })
+        .step(STEP)?;
     if let Some(OvermountWatcher { jail, .. }) = watcher {
         for fd in [&jail.user_namespace, &jail.mount_namespace, &jail.root] {
             channel.send_with(&(), Some(fd.as_fd())).step(STEP)?;
@@ -53,7 +55,8 @@ pub fn spawn(
 pub(crate) fn run() -> Result<(), Error> {
     let [channel, woken] = Role::Standby.assume()?;
     let channel = Channel::from(channel);
-    set_parent_process_death_signal(Some(Signal::KILL)).step("tie the standby to the supervisor")?;
+    set_parent_process_death_signal(Some(Signal::KILL))
+        .step("tie the standby to the supervisor")?;
     jail_sys::privileges::hide_memory().step("make the standby non-dumpable")?;
     jail_sys::process::release_standard_streams().step("let go of the standard streams")?;
     let (spec, _): (StandbySpec, _) = receive(&channel, Peer::Supervisor)?;
@@ -74,7 +77,9 @@ pub(crate) fn run() -> Result<(), Error> {
 
 fn receive_handles(channel: &Channel) -> Result<JailHandles, Error> {
     let next = || {
-        receive::<()>(channel, Peer::Supervisor)?.1.ok_or(Error::DescriptorLost("the jail's mounts"))
+        receive::<()>(channel, Peer::Supervisor)?
+            .1
+            .ok_or(Error::DescriptorLost("the jail's mounts"))
     };
     Ok(JailHandles { user_namespace: next()?, mount_namespace: next()?, root: next()? })
 }

@@ -1,16 +1,18 @@
 //! The policies that ship inside the binary.
 
-use crate::agent::{Agent, Login};
-use crate::text::printable;
-use crate::{Dirs, Error, Layer, Origin, Pattern, Tier};
-use jail_spec::write_rules::Group;
-use jail_spec::{GitHubAccess, Registry};
+use crate::agent::Agent;
+use jail_spec::text::printable;
+use jail_spec::write_rules::{Group, Pattern};
+use jail_spec::{Explain, GitHubAccess, Registry};
 use serde::Deserialize;
 
 /// The `[builtin]` table, which only `policies/` may use. `policies/base.toml` explains its lists.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Builtin {
+    /// The profile that this table stands in. The base policy's has none.
+    #[serde(skip)]
+    pub profile: Option<&'static str>,
     pub description: String,
     pub system: Vec<String>,
     pub system_secrets: Vec<String>,
@@ -27,7 +29,7 @@ pub struct Builtin {
     pub credential_stores: Vec<String>,
     pub daemon_sockets: Vec<String>,
     pub upload_hosts: Vec<String>,
-    pub git: Git,
+    pub git: GitKeys,
 
     /// Hosts without which the agent can't work: a refusal of one is reported at once.
     pub api_hosts: Vec<String>,
@@ -42,7 +44,7 @@ pub struct Builtin {
 /// Git config keys, as `section.key` or `section.*.key` in lower case.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Git {
+pub struct GitKeys {
     pub inert_keys: Vec<String>,
     pub imported_keys: Vec<String>,
 }
@@ -52,14 +54,7 @@ pub struct Profile {
     /// Command names that select the profile.
     pub commands: &'static [&'static str],
     pub is_agent: bool,
-    text: &'static str,
-}
-
-impl Profile {
-    pub fn login(&self, dirs: &Dirs) -> Result<Option<Login>, Error> {
-        let builtins = profile(self.name, dirs)?.policy.builtins;
-        Ok(builtins.into_iter().find_map(|rule| rule.value.agent?.login))
-    }
+    pub(crate) text: &'static str,
 }
 
 macro_rules! profile {
@@ -72,6 +67,8 @@ macro_rules! profile {
         }
     };
 }
+
+pub(crate) const BASE: &str = include_str!("../../../policies/base.toml");
 
 pub const PROFILES: &[Profile] = &[
     profile!("agents", "claude", ["claude"]),
@@ -95,27 +92,18 @@ pub fn profile_for_command(command: &str) -> Option<&'static Profile> {
     PROFILES.iter().find(|profile| profile.commands.contains(&command))
 }
 
-pub fn find(name: &str) -> Result<&'static Profile, String> {
-    PROFILES.iter().find(|profile| profile.name == name).ok_or_else(|| {
+pub fn find(name: &str) -> Result<&'static Profile, UnknownProfile> {
+    let profile = PROFILES.iter().find(|profile| profile.name == name);
+    profile.ok_or_else(|| UnknownProfile(name.into()))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no profile `{}`", printable(.0))]
+pub struct UnknownProfile(String);
+
+impl Explain for UnknownProfile {
+    fn remedy(&self) -> Option<String> {
         let known: Vec<&str> = PROFILES.iter().map(|profile| profile.name).collect();
-        format!("there is no profile `{}`\nuse one of: {}", printable(name), known.join(", "))
-    })
-}
-
-pub(crate) fn profile_name(name: &str) -> Result<String, String> {
-    find(name).map(|profile| profile.name.to_owned())
-}
-
-pub(crate) fn profile(name: &str, dirs: &Dirs) -> Result<Layer, Error> {
-    let origin = Origin::new(Tier::Profile, format!("profile {}", printable(name)));
-    let profile = find(name).map_err(|message| origin.untyped(message))?;
-    Layer::parse(profile.text.as_bytes(), origin, dirs)
-}
-
-pub(crate) fn base(dirs: &Dirs) -> Result<Layer, Error> {
-    Layer::parse(
-        include_bytes!("../../../policies/base.toml"),
-        Origin::new(Tier::Base, "base policy"),
-        dirs,
-    )
+        Some(format!("use one of: {}", known.join(", ")))
+    }
 }

@@ -1,8 +1,10 @@
 //! The administrator's bounds on every other layer.
 
-use crate::text::printable;
-use crate::*;
-use jail_spec::network::AddressRange;
+use crate::environment::Environment;
+use crate::risk::Risk;
+use jail_spec::Mode;
+use jail_spec::network::{AddressRange, Endpoint, HostRule, Proxy};
+use jail_spec::text::printable;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -39,10 +41,22 @@ impl Ceiling {
     /// Whatever the ceiling lists as writable may be read too.
     pub fn allows_read(&self, path: &Path) -> bool {
         within(&self.read, |bound| path.starts_with(bound))
-            || self.write.is_some() && self.allows_write(path)
+            || (self.write.is_some() && self.allows_write(path))
     }
 
-    fn allows_variable(&self, name: &str) -> bool {
+    pub(crate) fn allows_risk(&self, risk: Risk) -> bool {
+        within(&self.risks, |bound| *bound == risk)
+    }
+
+    pub(crate) fn allows_host_port(&self, port: u16) -> bool {
+        within(&self.host_ports, |bound| *bound == port)
+    }
+
+    pub(crate) fn allows_range(&self, range: &AddressRange) -> bool {
+        within(&self.private, |bound| bound.covers(range))
+    }
+
+    pub(crate) fn allows_variable(&self, name: &str) -> bool {
         within(&self.env, |bound| Environment::name_matches(bound, name))
     }
 
@@ -50,85 +64,6 @@ impl Ceiling {
     pub fn allows_proxy(&self, proxy: &Proxy) -> bool {
         let target = proxy.host.parse().map(|host| Endpoint { host, port: proxy.port });
         within(&self.hosts, |bound| target.as_ref().is_ok_and(|target| bound.matches(target)))
-    }
-}
-
-/// Applies one ceiling to one list after another.
-struct Trimmer<'a> {
-    ceiling: &'a Origin,
-    notices: &'a mut Vec<String>,
-}
-
-impl Trimmer<'_> {
-    fn trim<T>(
-        &mut self,
-        rules: &mut Vec<Rule<T>>,
-        allowed: impl Fn(&T) -> bool,
-        describe: impl Fn(&T) -> String,
-    ) -> Result<(), Error> {
-        let bound = |rule: &mut Rule<T>| !matches!(rule.origin.tier, Tier::Base | Tier::Managed);
-        for rule in rules.extract_if(.., |rule| bound(rule) && !allowed(&rule.value)) {
-            let cause =
-                format!("{} is above the ceiling in {}", describe(&rule.value), self.ceiling);
-            if rule.origin.tier != Tier::Profile {
-                return Err(rule
-                    .origin
-                    .untyped(format!("{cause}\nremove it, or ask your administrator")));
-            }
-            self.notices.push(format!("{}: {cause}, so it is left out", rule.origin.source));
-        }
-        Ok(())
-    }
-}
-
-impl Policy {
-    /// Holds the policy to its ceilings. Paths on both sides must already be resolved.
-    ///
-    /// A grant that the user asked for is an error; one that a profile brought is dropped, and
-    /// named in the notices that this returns.
-    pub fn apply_ceilings(&mut self) -> Result<Vec<String>, Error> {
-        let mut notices = Vec::new();
-        let (files, network) = (&mut self.filesystem, &mut self.network);
-        for Rule { value: ceiling, origin } in &self.ceilings {
-            let mut t = Trimmer { ceiling: origin, notices: &mut notices };
-            let writing = |path: &PathBuf| format!("writing {}", printable(path));
-            t.trim(&mut network.allow, |r| ceiling.allows_host(r), |r| format!("the host {r}"))?;
-            t.trim(
-                &mut files.read,
-                |p| ceiling.allows_read(p),
-                |p| format!("reading {}", printable(p)),
-            )?;
-            t.trim(
-                &mut files.write,
-                |p| ceiling.allows_write(p) && ceiling.allows_read(p),
-                writing,
-            )?;
-            t.trim(&mut network.unix_sockets, |p| ceiling.allows_write(p), writing)?;
-            t.trim(
-                &mut self.environment.pass,
-                |n| ceiling.allows_variable(n),
-                |n| format!("passing {n}"),
-            )?;
-            t.trim(
-                &mut self.accept_risks,
-                |risk| within(&ceiling.risks, |bound| bound == risk),
-                |risk| format!("the risk {risk}"),
-            )?;
-            t.trim(
-                &mut network.host_ports,
-                |port| within(&ceiling.host_ports, |bound| bound == port),
-                |port| format!("the host port {port}"),
-            )?;
-            t.trim(
-                &mut network.private,
-                |range| within(&ceiling.private, |bound| bound.covers(range)),
-                |range| format!("the range {range}"),
-            )?;
-            let mut proxy = Vec::from_iter(network.upstream_proxy.take());
-            t.trim(&mut proxy, |p| ceiling.allows_proxy(p), |p| format!("the proxy {p}"))?;
-            network.upstream_proxy = proxy.pop();
-        }
-        Ok(notices)
     }
 }
 

@@ -8,15 +8,15 @@ use std::collections::BTreeMap;
 
 /// The JSON Schema of a policy file.
 pub fn schema() -> Schema {
-    schemars::schema_for!(File)
+    schemars::schema_for!(PolicyFile)
 }
 
 /// A value and its place in the file.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub(crate) struct At<T>(pub toml::Spanned<T>);
+pub(crate) struct Located<T>(pub toml::Spanned<T>);
 
-impl<T: JsonSchema> JsonSchema for At<T> {
+impl<T: JsonSchema> JsonSchema for Located<T> {
     fn inline_schema() -> bool {
         true
     }
@@ -28,34 +28,35 @@ impl<T: JsonSchema> JsonSchema for At<T> {
     }
 }
 
-pub(crate) type Strings = Vec<At<String>>;
+pub(crate) type Strings = Vec<Located<String>>;
 
 /// A policy for jail.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "jail policy")]
-pub(crate) struct File {
+pub(crate) struct PolicyFile {
     /// The format's version; 1 when absent.
-    pub version: Option<At<u32>>,
+    pub version: Option<Located<u32>>,
     /// Built-in profiles to add.
     pub include: Strings,
     /// Risks that grants may take: open-egress, host-persistence, credentials-inside, host-daemon.
     pub accept_risks: Strings,
-    pub filesystem: Filesystem,
-    pub network: Network,
-    pub credential: Vec<At<Credential>>,
-    pub environment: Environment,
-    pub limits: Limits,
-    pub log: Log,
+    pub filesystem: FilesystemTable,
+    pub network: NetworkTable,
+    pub credential: Vec<Located<CredentialTable>>,
+    pub environment: EnvironmentTable,
+    pub limits: LimitsTable,
+    pub log: LogTable,
     /// Bounds on every other layer. Managed files only.
-    pub ceiling: Option<At<Ceiling>>,
+    pub ceiling: Option<Located<CeilingTable>>,
     #[schemars(skip)]
-    pub builtin: Option<At<Builtin>>,
+    pub builtin: Option<Located<Builtin>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Filesystem {
+#[schemars(rename = "Filesystem")]
+pub(crate) struct FilesystemTable {
     /// Paths to show read-only. Relative ones start at the project.
     pub read: Strings,
     /// Paths that may be changed.
@@ -69,12 +70,13 @@ pub(crate) struct Filesystem {
     /// Patterns that lift a built-in mask.
     pub reveal: Strings,
     /// How many folder levels to search for secret files; 4 unless raised.
-    pub scan_depth: Option<At<u8>>,
+    pub scan_depth: Option<Located<u8>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Network {
+#[schemars(rename = "Network")]
+pub(crate) struct NetworkTable {
     /// HOST[:PORT] that may be reached, on port 443 unless given.
     pub allow: Strings,
     /// HOST[:PORT] that may not, on every port unless given.
@@ -82,23 +84,24 @@ pub(crate) struct Network {
     /// Non-public ranges that allowed names may resolve to.
     pub private: Strings,
     /// Ports of the host's loopback that may be reached.
-    pub host_ports: Vec<At<u16>>,
+    pub host_ports: Vec<Located<u16>>,
     /// Inner ports to show on the host's loopback.
-    pub publish: Vec<At<u16>>,
+    pub publish: Vec<Located<u16>>,
     /// Host sockets that may be connected to.
     pub unix_sockets: Strings,
     /// PEM files of roots to trust beside the system's.
     pub ca_files: Strings,
-    /// An HTTP proxy to go through after filtering; the launcher's HTTPS_PROXY by default.
-    pub upstream_proxy: Option<At<String>>,
+    /// An HTTP proxy to go through after filtering; the supervisor's HTTPS_PROXY by default.
+    pub upstream_proxy: Option<Located<String>>,
     /// Once an allowed host has a rule, only matching requests pass.
-    pub rule: Vec<At<RequestRule>>,
+    pub rule: Vec<Located<RequestRuleTable>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct RequestRule {
-    pub host: At<String>,
+#[schemars(rename = "RequestRule")]
+pub(crate) struct RequestRuleTable {
+    pub host: Located<String>,
     /// Any method when absent.
     pub methods: Option<Strings>,
     /// Any path when absent. `*` stays within a segment and `**` crosses them.
@@ -107,48 +110,53 @@ pub(crate) struct RequestRule {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Credential {
+#[schemars(rename = "Credential")]
+pub(crate) struct CredentialTable {
     /// The variable that holds the placeholder inside, and by default the secret outside.
-    pub env: At<String>,
+    pub env: Located<String>,
     /// Read the secret from this file.
-    pub file: Option<At<String>>,
+    pub file: Option<Located<String>>,
     /// Read the secret from this command's output. No shell is involved.
-    pub command: Option<At<Command>>,
+    pub command: Option<Located<SecretCommand>>,
     /// The hosts that get the secret.
     pub hosts: Strings,
     /// How the placeholder starts, for clients that check a key's shape.
-    pub prefix: Option<At<String>>,
+    pub prefix: Option<Located<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a command line, or a list of its words")]
-pub(crate) enum Command {
+#[schemars(rename = "Command")]
+pub(crate) enum SecretCommand {
     Line(String),
     Words(Vec<String>),
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Environment {
+#[schemars(rename = "Environment")]
+pub(crate) struct EnvironmentTable {
     /// Variables to pass in. A trailing `*` matches any ending.
     pub pass: Strings,
     /// Variables to set.
-    pub set: BTreeMap<String, At<String>>,
+    pub set: BTreeMap<String, Located<String>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Limits {
+#[schemars(rename = "Limits")]
+pub(crate) struct LimitsTable {
     /// Such as "8G".
-    pub memory: Option<At<String>>,
-    pub processes: Option<At<u64>>,
+    pub memory: Option<Located<String>>,
+    pub processes: Option<Located<u64>>,
     /// Such as "2h".
-    pub time: Option<At<String>>,
+    pub time: Option<Located<String>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Ceiling {
+#[schemars(rename = "Ceiling")]
+pub(crate) struct CeilingTable {
     /// Hosts that may be allowed, on any port unless given.
     pub hosts: Option<Strings>,
     pub read: Option<Strings>,
@@ -156,13 +164,14 @@ pub(crate) struct Ceiling {
     pub env: Option<Strings>,
     pub risks: Option<Strings>,
     pub modes: Option<Strings>,
-    pub host_ports: Option<Vec<At<u16>>>,
+    pub host_ports: Option<Vec<Located<u16>>>,
     pub private: Option<Strings>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Log {
+#[schemars(rename = "Log")]
+pub(crate) struct LogTable {
     /// Send each event to syslog or journald as well.
-    pub syslog: Option<At<bool>>,
+    pub syslog: Option<Located<bool>>,
 }

@@ -1,7 +1,13 @@
 //! Resource limits. Where layers disagree, the smallest holds.
 
-use crate::Rule;
-use crate::text::printable;
+use crate::error::ValueError;
+use jail_spec::Rule;
+
+const SIZE_UNITS: [(&str, u64); 4] =
+    [("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30), ("t", 1 << 40)];
+const TIME_UNITS: [(&str, u64); 4] = [("s", 1), ("m", 60), ("h", 60 * 60), ("d", 24 * 60 * 60)];
+/// A longer time could overflow when it is added to the clock.
+const MAX_SECONDS: u64 = u32::MAX as u64;
 
 #[derive(Clone, Debug, Default)]
 pub struct Limits {
@@ -24,24 +30,21 @@ impl Limits {
     }
 }
 
-pub(crate) fn parse_size(text: &str) -> Result<u64, String> {
-    let unit = text.to_ascii_lowercase();
-    let unit = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(&unit);
-    scaled(unit, &[("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30), ("t", 1 << 40)])
-        .ok_or_else(|| format!("`{}` is not a size\nwrite it like 512M or 8G", printable(text)))
+pub(crate) fn parse_size(text: &str) -> Result<u64, ValueError> {
+    let lower = text.to_ascii_lowercase();
+    let size = lower.strip_suffix("ib").or(lower.strip_suffix('b')).unwrap_or(&lower);
+    scaled(size, &SIZE_UNITS).ok_or_else(|| ValueError::Size(text.into()))
 }
 
-pub(crate) fn parse_duration(text: &str) -> Result<u64, String> {
-    scaled(text, &[("s", 1), ("m", 60), ("h", 3600), ("d", 86400)])
-        .filter(|seconds| *seconds <= u32::MAX.into())
-        .ok_or_else(|| {
-            format!("`{}` is not a duration\nwrite it like 90s, 30m or 2h", printable(text))
-        })
+pub(crate) fn parse_duration(text: &str) -> Result<u64, ValueError> {
+    let seconds = scaled(text, &TIME_UNITS).filter(|seconds| *seconds <= MAX_SECONDS);
+    seconds.ok_or_else(|| ValueError::Duration(text.into()))
 }
 
+/// A positive number times the unit that follows it.
 fn scaled(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     let (number, scale) =
-        units.iter().find_map(|(unit, n)| Some((text.strip_suffix(unit)?, *n)))?;
+        units.iter().find_map(|(unit, scale)| Some((text.strip_suffix(unit)?, *scale)))?;
     number.trim().parse::<u64>().ok()?.checked_mul(scale).filter(|value| *value > 0)
 }
 

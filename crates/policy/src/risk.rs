@@ -1,7 +1,8 @@
 //! The named ways in which a grant opens one half of the jail.
 
-use crate::text::printable;
+use jail_spec::Explain;
 use jail_spec::network::HostPattern;
+use jail_spec::text::printable;
 use std::fmt;
 use std::str::FromStr;
 
@@ -44,29 +45,53 @@ impl fmt::Display for Risk {
 }
 
 impl FromStr for Risk {
-    type Err = String;
+    type Err = UnknownRisk;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        Risk::ALL.into_iter().find(|risk| risk.to_string() == text).ok_or_else(|| {
-            let known = Risk::ALL.map(|risk| risk.to_string()).join(", ");
-            format!("`{}` is not a risk\nuse one of: {known}", printable(text))
-        })
+    fn from_str(text: &str) -> Result<Self, UnknownRisk> {
+        let risk = Risk::ALL.into_iter().find(|risk| risk.to_string() == text);
+        risk.ok_or_else(|| UnknownRisk(text.into()))
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{}` is not a risk", printable(.0))]
+pub struct UnknownRisk(String);
+
+impl Explain for UnknownRisk {
+    fn remedy(&self) -> Option<String> {
+        Some(format!("use one of: {}", Risk::ALL.map(|risk| risk.to_string()).join(", ")))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{grant} is the risk `{risk}`: {}", risk.consequence())]
+pub(crate) struct RiskNotAccepted {
+    /// What was asked for, such as "writing /etc".
+    pub grant: String,
+    pub risk: Risk,
+}
+
+impl Explain for RiskNotAccepted {
+    fn remedy(&self) -> Option<String> {
+        Some(format!("narrow the grant, or add --accept-risk {}", self.risk))
+    }
+}
+
+/// Labels to try beneath a wildcard. A shared suffix such as s3.amazonaws.com lies beneath a name
+/// that isn't a public suffix itself.
+const PROBE_LABELS: [&str; 5] = ["x", "x.s3", "x.blob.core", "x.blob", "x.raw"];
 
 /// Whether anybody can register a name that matches.
 pub fn is_open_to_anyone(pattern: &HostPattern) -> bool {
     match pattern {
         HostPattern::Any => true,
         HostPattern::Exact(_) => false,
-        HostPattern::Below(parent) => {
-            // Shared suffixes such as s3.amazonaws.com lie below a name that isn't one itself.
-            ["x", "x.s3", "x.blob.core", "x.blob", "x.raw"].iter().any(|labels| {
-                let probe = format!("{labels}.{parent}");
-                psl::suffix(probe.as_bytes())
-                    .is_some_and(|s| s.is_known() && s.as_bytes().len() >= parent.as_str().len())
+        HostPattern::Below(parent) => PROBE_LABELS.iter().any(|labels| {
+            let probe = format!("{labels}.{parent}");
+            psl::suffix(probe.as_bytes()).is_some_and(|suffix| {
+                suffix.is_known() && suffix.as_bytes().len() >= parent.as_str().len()
             })
-        }
+        }),
     }
 }
 

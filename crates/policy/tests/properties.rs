@@ -86,26 +86,32 @@ fn access(policy: &Policy) -> BTreeSet<String> {
                     false,
                 )
                 .is_ok();
-            access.extend(passes.then(|| format!("{method} {target}")));
+            if passes {
+                access.insert(format!("{method} {target}"));
+            }
         }
     }
     let files = &policy.filesystem;
     let writable: Vec<_> =
         files.write.iter().map(|rule| rule.value.clone()).chain(["/p".into()]).collect();
     let roots = writable.iter().map(|path| Root { path: path.clone(), area: Area::Work }).collect();
-    let guard = WriteRules {
+    let write_rules = WriteRules {
         roots,
         anchors: vec!["/p".into(), "/data/inner".into()],
         ..policy.write_rules()
     };
     for file in FILES.map(Path::new) {
-        let root = guard.root_of(file);
+        let root = write_rules.root_of(file);
         let is_readable =
             root.is_some() || files.read.iter().any(|rule| file.starts_with(&rule.value));
-        let is_writable =
-            root.is_some_and(|root| !matches!(guard.judge(root, file), Verdict::Protected(_)));
-        access.extend(is_readable.then(|| format!("read {}", file.display())));
-        access.extend(is_writable.then(|| format!("write {}", file.display())));
+        let is_writable = root
+            .is_some_and(|root| !matches!(write_rules.judge(root, file), Verdict::Protected(_)));
+        if is_readable {
+            access.insert(format!("read {}", file.display()));
+        }
+        if is_writable {
+            access.insert(format!("write {}", file.display()));
+        }
     }
     let passed = policy.environment.pass.iter().filter(|rule| rule.origin.tier != Tier::Base);
     access.extend(passed.map(|rule| format!("env {}", rule.value)));
@@ -154,7 +160,7 @@ proptest! {
         };
         match policy.apply_ceilings() {
             Ok(_) => prop_assert!(access(&policy).iter().all(is_within), "{:?}", access(&policy)),
-            Err(error) => prop_assert!(!is_profile && error.message.contains("ceiling")),
+            Err(error) => prop_assert!(!is_profile && error.problem.cause.contains("ceiling")),
         }
     }
 }

@@ -1,66 +1,33 @@
-//! Looks at the machine and the project, and turns a policy into a [`Plan`].
+//! Looks at the host and the project, and works out what a run may see and change. It runs in the
+//! supervisor, writes nothing and runs no program.
 //!
-//! Whatever an earlier run could write is hostile here. Nothing in this crate runs a program, and a
-//! link that lies in a writable tree never earns a grant.
+//! Each step takes the values of the steps before it:
+//!
+//! 1. [`HostPaths`]: the project, the user's folders and `jail`'s own.
+//! 2. [`ResolvedPolicy`]: every layer, with its paths followed and its ceilings and risks checked.
+//! 3. [`Workspace`]: the writable trees and their repositories.
+//! 4. [`Places`]: where the home, temporary and support folders are inside.
+//! 5. [`Layout`]: the mounts, write rules and environment. This step scans the project.
+//! 6. [`Specs`]: what init and the egress process are told.
+//!
+//! [`post_run_check`] looks again when the run is over. Whatever an earlier run could write is
+//! hostile here: a link that lies in a writable tree never earns a grant.
 #![forbid(unsafe_code)]
 
-mod aftermath;
-mod agent;
-mod assemble;
-mod environment;
-pub mod files;
+mod error;
 mod git;
-mod grants;
-mod guarding;
-mod hiding;
-mod home;
-mod layers;
-mod masks;
-mod plan;
-mod protect;
-mod quarantine;
-mod read_only;
-mod scan;
-mod site;
-mod survey;
-mod system;
-mod tools;
-pub mod trace;
-pub mod trust;
-mod views;
+mod host;
+mod layout;
+mod policy;
+pub mod post_run_check;
+mod specs;
+mod workspace;
 
-pub use agent::{Loan, collect_logins, forget_logins};
-pub use assemble::{Extras, Launch};
-pub use grants::lint;
-use jail_spec::{MountSpec, Rights, Source};
-pub use layers::{Loaded, MANAGED_DIR, ProjectFile, Request, load, load_alone};
-pub use masks::STAND_IN;
-pub use plan::{Command, Outline, Plan};
-pub use site::Site;
-pub use survey::Survey;
-
-use jail_spec::text::printable;
-use std::path::Path;
-
-/// Why a run can't start: the cause and then, on a new line, the remedy.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Policy(#[from] jail_policy::Error),
-    #[error("{0}\ncheck the path, its permissions and the free space")]
-    File(#[from] jail_sys::files::FileError),
-    #[error("{0}")]
-    Refused(String),
-    #[error("can't {action} {path}: {source}\ncheck the path, its permissions and the free space")]
-    Io { action: &'static str, path: String, source: std::io::Error },
-}
-
-impl Error {
-    /// For `map_err`.
-    pub fn io<E: Into<std::io::Error>>(
-        action: &'static str,
-        path: &Path,
-    ) -> impl FnOnce(E) -> Error {
-        move |source| Error::Io { action, path: printable(path), source: source.into() }
-    }
-}
+pub use error::{Error, IndexDamage, UnfitProject};
+pub use host::{HostPaths, SensitivePaths, is_kernel, trace};
+pub use layout::{Extras, Layout, Places, STAND_IN, known_hosts};
+pub use policy::{
+    Loaded, MANAGED_DIR, ProjectFile, Request, ResolvedPolicy, lint, load, load_alone,
+};
+pub use specs::Specs;
+pub use workspace::Workspace;

@@ -1,7 +1,7 @@
 //! Everything that the egress process needs. It names secrets and holds none of them.
 
 use crate::Rule;
-use crate::network::{HostRule, KnownHost, Network};
+use crate::network::{HostRule, KnownHost, Network, RegistrySpec};
 use serde::Deserialize;
 use std::path::PathBuf;
 
@@ -11,11 +11,14 @@ pub struct EgressSpec {
     pub network: Network,
     /// Each `ceiling.hosts`. A download host that is found during the run must lie within all.
     pub host_ceilings: Vec<Rule<Vec<HostRule>>>,
+    pub registries: Vec<RegistrySpec>,
     pub github: Option<GitHubAccess>,
     /// The project's push remote as it stood at launch, unless a jailed command chose it.
     pub push_remote: PushRemote,
     /// `PATH`, less anything that the jail can write.
     pub search_path: Vec<PathBuf>,
+    /// The trees that a jailed command can have written to.
+    pub distrusted: Vec<PathBuf>,
     /// Where the run's certificates will be readable inside.
     pub support_dir: PathBuf,
     /// They share a variable with the option that names those certificates.
@@ -32,16 +35,6 @@ pub enum PushRemote {
     Url(String),
     /// It appeared while a jail ran, so it gets no token.
     AddedByARun,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Registry {
-    Npm,
-    Pip,
-    Cargo,
-    Go,
-    Maven,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]

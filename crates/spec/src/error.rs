@@ -33,24 +33,6 @@ impl<E: Explain> From<E> for Failure {
     }
 }
 
-/// TRANSITIONAL: text whose second line is the remedy. Delete it once nothing needs it.
-#[derive(Debug, PartialEq)]
-pub struct Untyped(pub String);
-
-impl fmt::Display for Untyped {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.split('\n').next().unwrap_or_default())
-    }
-}
-
-impl std::error::Error for Untyped {}
-
-impl Explain for Untyped {
-    fn remedy(&self) -> Option<String> {
-        self.0.split_once('\n').map(|(_, remedy)| remedy.to_owned())
-    }
-}
-
 /// Something that the user should know, which doesn't stop the run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {

@@ -18,7 +18,7 @@ pub enum Decision {
     Deny,
 }
 
-/// The grant that would lift a refusal. It is data, so that only the launcher writes shell words.
+/// The grant that would lift a refusal. It is data, so that only the supervisor writes shell words.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Remedy {
@@ -29,7 +29,7 @@ pub enum Remedy {
     HostPort(u16),
 }
 
-/// One decision. Its text comes from inside the jail, so the journal escapes and shortens it.
+/// One decision. Its text comes from inside the jail, so the log escapes and shortens it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Event {
     pub kind: Kind,

@@ -21,13 +21,15 @@ pub mod text;
 pub mod undo;
 pub mod write_rules;
 
-pub use egress::{EgressSpec, GitHubAccess, PushRemote, Registry};
-pub use error::{Explain, Failure, Notice, Untyped};
+pub use egress::{EgressSpec, GitHubAccess, PushRemote};
+pub use error::{Explain, Failure, Notice};
 pub use event::{Decision, Event, Kind, Remedy};
 pub use mechanisms::{EnforcedBy, KernelSupport, Mechanisms, Mode, Namespace, SocketAccess};
+pub use network::Registry;
 pub use origin::{Origin, Rule, RuleError, Tier};
 pub use sandbox::{
-    CommandSpec, GateSpec, LimitSpec, MountSpec, OvermountSpec, Rights, SandboxSpec, SignalState, Source,
+    CommandSpec, GateSpec, LimitSpec, MountSpec, OvermountSpec, Rights, SandboxSpec, SignalState,
+    Source,
 };
 
 /// The exit status when `jail` itself refuses or fails.

@@ -15,13 +15,8 @@ pub enum Mode {
 impl Mode {
     pub const ALL: [Mode; 3] = [Mode::Namespaces, Mode::Landlock, Mode::Mounts];
 
-    /// TRANSITIONAL: use `Mechanisms`.
-    pub fn has_namespaces(self) -> bool {
-        self != Mode::Landlock
-    }
-
-    /// TRANSITIONAL: use `Mechanisms`.
-    pub fn has_gate(self) -> bool {
+    /// Whether a finished run in this mode has undo data. Only the gate can record that.
+    pub fn records_changes(self) -> bool {
         self != Mode::Mounts
     }
 }

@@ -27,10 +27,12 @@ impl Tier {
     }
 }
 
+/// Where a rule stands. Running jails of earlier versions read this from their control sockets, so
+/// its serialised form is fixed, as is that of [`Rule`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     pub tier: Tier,
-    /// A printable file name, profile or flag.
+    /// The printable name of the layer: a file, a profile or a flag.
     pub source: String,
     pub line: Option<usize>,
 }
@@ -44,14 +46,13 @@ impl Origin {
         Rule { value, origin: self.clone() }
     }
 
+    pub fn is_in_same_layer(&self, other: &Origin) -> bool {
+        (self.tier, &self.source) == (other.tier, &other.source)
+    }
+
     /// Blames `problem` on the rule that stands here.
     pub fn error(&self, problem: impl Explain) -> RuleError {
         RuleError { origin: self.clone(), problem: problem.into() }
-    }
-
-    /// TRANSITIONAL: the same for text whose second line is the remedy.
-    pub fn untyped(&self, message: impl fmt::Display) -> RuleError {
-        self.error(crate::Untyped(message.to_string()))
     }
 }
 
@@ -80,7 +81,7 @@ pub struct RuleError {
 
 impl fmt::Display for RuleError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.origin, self.problem.to_text())
+        write!(f, "{}: {}", self.origin, self.problem.cause)
     }
 }
 
@@ -88,6 +89,6 @@ impl std::error::Error for RuleError {}
 
 impl Explain for RuleError {
     fn remedy(&self) -> Option<String> {
-        None
+        self.problem.remedy.clone()
     }
 }

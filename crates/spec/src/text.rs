@@ -1,37 +1,53 @@
 //! Keeps untrusted bytes from acting as anything but text.
 
 use std::ffi::OsStr;
-use std::fmt::Write;
+use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 
+/// Characters beside the controls that take no space, or that reorder the text around them.
+const INVISIBLE: [RangeInclusive<char>; 9] = [
+    '\u{ad}'..='\u{ad}',       // soft hyphen
+    '\u{34f}'..='\u{34f}',     // combining grapheme joiner
+    '\u{61c}'..='\u{61c}',     // Arabic letter mark
+    '\u{200b}'..='\u{200f}',   // zero-width characters and direction marks
+    '\u{2028}'..='\u{202e}',   // line separators and direction overrides
+    '\u{2060}'..='\u{206f}',   // word joiner, invisible operators and direction isolates
+    '\u{fe00}'..='\u{fe0f}',   // variation selectors
+    '\u{feff}'..='\u{feff}',   // byte order mark
+    '\u{e0000}'..='\u{e0fff}', // tags and further variation selectors
+];
+/// Punctuation that means nothing to a shell.
+const UNQUOTED_PUNCTUATION: &[u8] = b"_-./:@+,";
+/// Punctuation that stays readable inside `$'…'`.
+const UNESCAPED_PUNCTUATION: &str = "_-./";
+
 /// Whether a terminal would act on this character, or hide it, instead of showing it.
-pub fn is_invisible(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
-            | '\u{2060}'..='\u{206f}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{e0000}'..='\u{e0fff}')
+pub fn is_invisible(character: char) -> bool {
+    character.is_control()
+        || (!character.is_ascii() && INVISIBLE.iter().any(|range| range.contains(&character)))
 }
 
 /// One printable line: invisible characters and bytes that aren't UTF-8 become `\xNN`.
 pub fn printable(text: impl AsRef<OsStr>) -> String {
-    escape(text.as_ref(), |_| false)
+    escape(text.as_ref(), is_invisible)
 }
 
 /// A word that a shell reads back as exactly `text`.
 pub fn shell_word(text: impl AsRef<OsStr>) -> String {
     let text = text.as_ref();
-    let plain = |b: &u8| b.is_ascii_alphanumeric() || b"_-./:@+,".contains(b);
-    if !text.is_empty() && text.as_bytes().iter().all(plain) {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || UNQUOTED_PUNCTUATION.contains(byte);
+    if !text.is_empty() && text.as_bytes().iter().all(is_plain) {
         return printable(text);
     }
-    // POSIX shells and fish disagree about backslashes in single quotes, but not outside them.
-    match text.to_str() {
-        Some(text) if !text.chars().any(is_invisible) => {
-            let quote =
-                |c: char| if matches!(c, '\'' | '\\') { format!("'\\{c}'") } else { c.into() };
-            format!("'{}'", text.chars().map(quote).collect::<String>())
-        }
-        _ => format!("$'{}'", escape(text, |c| !c.is_ascii_alphanumeric() && !"_-./".contains(c))),
+    if let Some(text) = text.to_str()
+        && !text.contains(is_invisible)
+    {
+        return single_quoted(text);
     }
+    let needs_escape = |character: char| {
+        !character.is_ascii_alphanumeric() && !UNESCAPED_PUNCTUATION.contains(character)
+    };
+    format!("$'{}'", escape(text, needs_escape))
 }
 
 /// Lower-case hexadecimal digits.
@@ -39,24 +55,38 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn escape(text: &OsStr, also: impl Fn(char) -> bool) -> String {
-    fn push_escaped(out: &mut String, bytes: &[u8]) {
-        for byte in bytes {
-            let _ = write!(out, "\\x{byte:02x}");
+fn single_quoted(text: &str) -> String {
+    let mut quoted = String::from("'");
+    for character in text.chars() {
+        // POSIX shells and fish disagree about backslashes in single quotes, but not outside them.
+        if matches!(character, '\'' | '\\') {
+            quoted += &format!("'\\{character}'");
+        } else {
+            quoted.push(character);
         }
     }
-    let mut out = String::with_capacity(text.len());
+    quoted + "'"
+}
+
+fn escape(text: &OsStr, needs_escape: impl Fn(char) -> bool) -> String {
+    let mut escaped = String::with_capacity(text.len());
     for chunk in text.as_bytes().utf8_chunks() {
-        for c in chunk.valid().chars() {
-            if is_invisible(c) || also(c) {
-                push_escaped(&mut out, c.encode_utf8(&mut [0; 4]).as_bytes());
+        for character in chunk.valid().chars() {
+            if needs_escape(character) {
+                push_escaped(&mut escaped, character.to_string().as_bytes());
             } else {
-                out.push(c);
+                escaped.push(character);
             }
         }
-        push_escaped(&mut out, chunk.invalid());
+        push_escaped(&mut escaped, chunk.invalid());
     }
-    out
+    escaped
+}
+
+fn push_escaped(text: &mut String, bytes: &[u8]) {
+    for byte in bytes {
+        *text += &format!("\\x{byte:02x}");
+    }
 }
 
 #[cfg(test)]

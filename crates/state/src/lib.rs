@@ -1,9 +1,20 @@
-//! What a run leaves behind, outside its own reach: the log, and the earlier states of its files.
+//! All that `jail` stores, outside any run's reach. It runs in the supervisor.
+//!
+//! [`folders`] gives the layout of the state folder. Each JSON file in it is a [`record::Record`].
 #![forbid(unsafe_code)]
 
+mod digest;
+pub mod folders;
+pub mod home;
 mod log;
+pub mod masks;
+pub mod project;
+pub mod quarantine;
+pub mod record;
+pub mod remotes;
 pub mod runs;
 mod summary;
+pub mod trust;
 pub mod undo;
 
 pub use log::{Line, Log, read_lines};

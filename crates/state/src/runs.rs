@@ -1,119 +1,250 @@
 //! The folder that each run has in its project's state.
+//!
+//! A launch starts as a [`PendingRun`], which no command lists. Writing `run.json` makes it a [`Run`].
 
-pub use jail_sys::files::remove_tree;
+use crate::folders;
+use crate::record::{self, Record, RecordError};
+use jail_spec::Mode;
+use jail_spec::text::{printable, shell_word};
+use jail_sys::files::{self, FileError};
 use rustix::fs::{FlockOperation, flock};
 use serde::{Deserialize, Serialize};
-use std::fs::{self, DirBuilder, File};
-use std::io;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 /// How many finished runs that changed files, and how many that didn't, a project keeps.
 const KEPT: usize = 10;
+const RUNS: &str = "runs";
+const ABOUT: &str = "run.json";
+const QUARANTINE: &str = "quarantine";
 
 /// What `jail ps` shows. All text is already printable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct About {
-    pub version: u32,
     pub pid: u32,
     pub started: String,
-    pub mode: String,
+    pub mode: Mode,
     pub project: String,
     pub command: String,
+}
+
+impl Record for About {
+    const VERSION: u64 = 1;
+    const MAX_BYTES: u64 = 1 << 20;
+}
+
+/// A launch whose command hasn't started. Dropping it removes its folder.
+#[derive(Debug)]
+pub struct PendingRun {
+    run: Run,
+    is_committed: bool,
+}
+
+impl PendingRun {
+    pub fn create(project_state: &Path) -> Result<PendingRun, FileError> {
+        let now = jiff::Timestamp::now();
+        let (time, micros) = (now.strftime("%Y%m%dT%H%M%S"), now.subsec_microsecond());
+        let runs = project_state.join(RUNS);
+        let path = runs.join(format!("{time}.{micros:06}-{}", std::process::id()));
+        files::make_private_dir(&runs)?;
+        // Until the new folder is locked it looks abandoned, so clean-up has to be kept away.
+        let _creating = lock(&runs, FlockOperation::LockShared)?;
+        files::make_private_dir(&path)?;
+        let dir = lock(&path, FlockOperation::LockExclusive)?;
+        Ok(PendingRun { run: Run { path, dir }, is_committed: false })
+    }
+
+    /// The run's paths, for setting it up.
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    /// Makes this the project's latest run. Call it as the last step before the command starts.
+    pub fn commit(mut self, mode: Mode, project: &Path, program: &OsStr) -> Result<Run, FileError> {
+        let path = self.run.path.clone();
+        // The copy shares the lock, and keeps it once `self` is gone.
+        let dir = self.run.dir.try_clone().map_err(FileError::at("open", &path))?;
+        let about = About {
+            pid: std::process::id(),
+            started: format!("{:.0}", jiff::Timestamp::now()),
+            mode,
+            project: printable(project),
+            command: shell_word(program),
+        };
+        record::save(&path, ABOUT, &about)?;
+        self.is_committed = true;
+        Ok(Run { path, dir })
+    }
+}
+
+impl Drop for PendingRun {
+    fn drop(&mut self) {
+        if !self.is_committed {
+            // This is clean-up. A folder that stays is never listed, and `prune` removes it.
+            let _ = files::remove_tree(&self.run.path);
+        }
+    }
 }
 
 #[derive(Debug)]
 pub struct Run {
     pub path: PathBuf,
-    /// Locked by the launcher for as long as it lives.
+    /// The supervisor keeps this locked for as long as it lives.
     dir: File,
 }
 
 impl Run {
-    pub fn create(project_state: &Path) -> io::Result<Run> {
-        let now = jiff::Timestamp::now();
-        let name = format!(
-            "{}.{:06}-{}",
-            now.strftime("%Y%m%dT%H%M%S"),
-            now.subsec_microsecond(),
-            std::process::id()
-        );
-        let path = project_state.join("runs").join(name);
-        DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
-        let dir = File::open(&path)?;
-        flock(&dir, FlockOperation::LockExclusive)?;
-        Ok(Run { path, dir })
+    /// The runs whose command started, oldest first.
+    pub fn all(project_state: &Path) -> Result<Vec<Run>, FileError> {
+        let mut runs = Vec::new();
+        for path in folders::list(&project_state.join(RUNS))? {
+            if has_started(&path) {
+                runs.extend(Run::open(path)?);
+            }
+        }
+        Ok(runs)
     }
 
-    /// Oldest first.
-    pub fn all(project_state: &Path) -> io::Result<Vec<Run>> {
-        let open = |path: PathBuf| Some(Run { dir: File::open(&path).ok()?, path });
-        Ok(paths(project_state)?.into_iter().filter_map(open).collect())
+    /// Returns `None` if another `jail` has removed the folder since it was listed.
+    fn open(path: PathBuf) -> Result<Option<Run>, FileError> {
+        match File::open(&path) {
+            Ok(dir) => Ok(Some(Run { path, dir })),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(FileError::at("open", &path)(error)),
+        }
     }
 
+    /// A run whose lock can't be tested counts as running, so that nothing removes it.
     pub fn is_running(&self) -> bool {
         let is_free = flock(&self.dir, FlockOperation::NonBlockingLockShared).is_ok();
         if is_free {
+            // This is clean-up: closing the folder drops the lock as well.
             let _ = flock(&self.dir, FlockOperation::Unlock);
         }
         !is_free
     }
 
-    pub fn describe(&self, mode: String, project: String, command: String) -> io::Result<()> {
-        let started = format!("{:.0}", jiff::Timestamp::now());
-        let about = About { version: 1, pid: std::process::id(), started, mode, project, command };
-        fs::write(self.path.join("run.json"), serde_json::to_vec(&about)?)
-    }
-
-    pub fn about(&self) -> io::Result<About> {
-        Ok(serde_json::from_slice(&fs::read(self.path.join("run.json"))?)?)
+    pub fn about(&self) -> Result<About, RecordError> {
+        let path = self.path.join(ABOUT);
+        let about = record::load(&path)?;
+        about.ok_or_else(|| FileError::at("read", &path)(ErrorKind::NotFound).into())
     }
 
     pub fn log(&self) -> PathBuf {
         self.path.join("log.jsonl")
     }
 
-    /// Named through a descriptor, since the folder's own path may be too long for a socket.
+    /// The socket is named through a descriptor, since the folder's own path may be too long.
     pub fn control_socket(&self) -> PathBuf {
         format!("/proc/self/fd/{}/control", self.dir.as_raw_fd()).into()
     }
 
     /// Where a run with no gate puts the protected names that it created.
     pub fn quarantine(&self) -> PathBuf {
-        self.path.join("quarantine")
+        self.path.join(QUARANTINE)
     }
 
     pub fn changed_files(&self) -> bool {
         crate::undo::has_changes(&self.path)
     }
+
+    pub fn remove(self) -> Result<(), FileError> {
+        files::remove_tree(&self.path).map_err(FileError::at("remove", &self.path))
+    }
 }
 
-fn paths(project_state: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = match fs::read_dir(project_state.join("runs")) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-        entries => entries?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?,
+fn lock(folder: &Path, operation: FlockOperation) -> Result<File, FileError> {
+    let dir = File::open(folder).map_err(FileError::at("open", folder))?;
+    rustix::io::retry_on_intr(|| flock(&dir, operation)).map_err(FileError::at("lock", folder))?;
+    Ok(dir)
+}
+
+/// Whether the folder holds files that the user may want back.
+fn is_valuable(run: &Path) -> bool {
+    crate::undo::has_changes(run) || run.join(QUARANTINE).exists()
+}
+
+/// A folder that can't be looked into counts as a run, so that it is never taken for debris.
+fn has_started(run: &Path) -> bool {
+    match run.join(ABOUT).symlink_metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => is_valuable(run),
+        Err(error) if error.kind() == ErrorKind::NotADirectory => false,
+        _ => true,
+    }
+}
+
+/// Removes what launches that were killed have left. Tells whether another launch is under way.
+pub fn remove_abandoned(project_state: &Path) -> Result<bool, FileError> {
+    let runs = project_state.join(RUNS);
+    let mut unstarted = folders::list(&runs)?;
+    unstarted.retain(|path| !has_started(path) && path.is_dir());
+    if unstarted.is_empty() {
+        return Ok(false);
+    }
+    let _no_creating = match lock(&runs, FlockOperation::NonBlockingLockExclusive) {
+        Err(error) if error.source.kind() == ErrorKind::WouldBlock => return Ok(true),
+        other => other?,
     };
-    paths.sort();
-    Ok(paths)
+    let mut is_launching = false;
+    for path in unstarted {
+        let Some(run) = Run::open(path)? else { continue };
+        if run.is_running() {
+            is_launching = true;
+        } else if !has_started(&run.path) {
+            run.remove()?;
+        }
+    }
+    Ok(is_launching)
 }
 
 /// Removes the oldest finished runs. Those that changed nothing don't push out those that did.
 /// Unless undo data `has_grown`, it lets a few gather first, since a removal takes long.
-pub fn prune(project_state: &Path, has_grown: bool) -> io::Result<()> {
-    let all = paths(project_state)?;
-    if all.len() <= if has_grown { KEPT } else { 3 * KEPT } {
+pub fn prune(project_state: &Path, has_grown: bool) -> Result<(), FileError> {
+    let _span = tracing::debug_span!("prune").entered();
+    let mut all = folders::list(&project_state.join(RUNS))?;
+    let threshold = if has_grown { KEPT } else { 3 * KEPT };
+    if all.len() <= threshold {
         return Ok(());
     }
-    let is_valuable =
-        |path: &PathBuf| crate::undo::has_changes(path) || path.join("quarantine").exists();
-    let (valuable, plain): (Vec<PathBuf>, Vec<PathBuf>) = all.into_iter().partition(is_valuable);
+    remove_abandoned(project_state)?;
+    all.retain(|path| has_started(path));
+    let (valuable, plain): (Vec<_>, Vec<_>) = all.into_iter().partition(|path| is_valuable(path));
     for path in [valuable, plain].into_iter().flat_map(|paths| paths.into_iter().rev().skip(KEPT)) {
-        if File::open(&path)
-            .is_ok_and(|dir| flock(dir, FlockOperation::NonBlockingLockShared).is_ok())
+        if let Some(run) = Run::open(path)?
+            && !run.is_running()
         {
-            remove_tree(&path)?;
+            run.remove()?;
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_committed_launch_is_a_run() {
+        let dir = tempfile::tempdir().unwrap();
+        let state = dir.path().canonicalize().unwrap();
+        let killed = state.join("runs/99990101T000000.000000-1");
+        files::make_private_dir(&killed).unwrap();
+        let failed = PendingRun::create(&state).unwrap().run().path.clone();
+        assert!(!failed.exists());
+
+        let pending = PendingRun::create(&state).unwrap();
+        assert!(Run::all(&state).unwrap().is_empty());
+        assert!(remove_abandoned(&state).unwrap());
+        assert!(pending.run().path.exists() && !killed.exists());
+
+        let run = pending.commit(Mode::Landlock, "/project".as_ref(), "sh".as_ref()).unwrap();
+        let [listed] = &Run::all(&state).unwrap()[..] else { panic!("expected one run") };
+        assert_eq!(listed.about().unwrap().command, "sh");
+        assert!(listed.is_running());
+        drop(run);
+        assert!(!listed.is_running());
+    }
 }

@@ -45,11 +45,9 @@ impl Summary {
         let target = shorten(&event.target);
         if group.events.iter().all(|known| known.target != target) {
             group.is_cut |= group.events.len() == MAX_REMEMBERED;
-            group.events.extend((!group.is_cut).then(|| Event {
-                target,
-                rule: shorten(&event.rule),
-                ..event.clone()
-            }));
+            if !group.is_cut {
+                group.events.push(Event { target, rule: shorten(&event.rule), ..event.clone() });
+            }
         }
     }
 
@@ -61,9 +59,11 @@ impl Summary {
             .events
             .iter()
             .chain(&self.writes.events)
-            .filter_map(|e| e.remedy.as_ref())
+            .filter_map(|event| event.remedy.as_ref())
         {
-            remedies.extend((!remedies.contains(&remedy)).then_some(remedy));
+            if !remedies.contains(&remedy) {
+                remedies.push(remedy);
+            }
         }
         remedies
     }
@@ -80,11 +80,12 @@ impl Summary {
         let mut messages = Vec::new();
         for (group, verb) in [(&self.connections, "refused"), (&self.writes, "refused to write")] {
             for event in group.events.iter().take(MAX_SHOWN) {
-                let remedy =
-                    event.remedy.as_ref().map(|remedy| remedy_command(remedy, &self.folder));
-                let remedy = remedy.map_or(String::new(), |command| {
-                    let save = if command.starts_with("jail allow") { " --save" } else { "" };
-                    format!("\nto allow it: {command}{save}")
+                let remedy = event.remedy.as_ref().map_or(String::new(), |remedy| {
+                    let save = match remedy {
+                        Remedy::Host(_) | Remedy::Write(_) => " --save",
+                        Remedy::HostPort(_) => "",
+                    };
+                    format!("\nto allow it: {}{save}", remedy_command(remedy, &self.folder))
                 });
                 messages.push(format!("{verb} {}: {}{remedy}", name(event), event.rule));
             }

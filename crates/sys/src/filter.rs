@@ -147,8 +147,8 @@ fn rule(tests: &[Test], action: Action) -> BpfProgram {
         let (jt, jf) = if test.is_equal { (0, rest) } else { (rest, 0) };
         program.push(sock_filter { code: JUMP_IF_EQUAL, jt, jf, k: test.value });
         if test.mask != u32::MAX {
- program.push(instruction(AND, test.mask));
-}
+            program.push(instruction(AND, test.mask));
+        }
         program.push(instruction(LOAD, ARGUMENTS + 8 * u32::from(test.argument)));
     }
     program.reverse();

@@ -12,6 +12,7 @@ mod poll;
 pub mod privileges;
 pub mod process;
 pub mod procfs;
+pub mod programs;
 pub mod search_path;
 pub mod seccomp;
 pub mod signal;

@@ -220,4 +220,3 @@ fn require_one_thread() -> io::Result<()> {
         _ => Err(io::Error::other("the process has more than one thread")),
     }
 }
-

@@ -45,7 +45,9 @@ pub fn restore(state: SignalState) -> Result<(), Errno> {
 fn change_mask(how: libc::c_int, mask: u64) -> Result<u64, Errno> {
     let mut old = 0u64;
     // SAFETY: the kernel's signal set is these eight bytes.
-    check(unsafe { libc::syscall(libc::SYS_rt_sigprocmask, how, &mask, &mut old, size_of::<u64>()) })?;
+    check(unsafe {
+        libc::syscall(libc::SYS_rt_sigprocmask, how, &mask, &mut old, size_of::<u64>())
+    })?;
     Ok(old)
 }
 

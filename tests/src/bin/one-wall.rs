@@ -1,57 +1,60 @@
 //! `one-wall landlock|mounts -- COMMAND`: runs a command behind just one of the two walls around files.
 //!
-//! `jail` has no switch for that. This program takes the real plan, which is plain data, and spoils
+//! `jail` has no switch for that. This program takes the real spec, which is plain data, and spoils
 //! the other wall's part of it.
 
 #![forbid(unsafe_code)]
 
-use jail_launcher::{Init, Order, Report, Start, probe};
-use jail_resolve::{Extras, Outline, Request, Site, Survey};
-use jail_spec::Mode;
-use jail_spec::{MountSpec, Rights, Source};
-use jail_sys::signal::Inherited;
-use nix::sys::signal::SigSet;
+use jail_launcher::{Init, Role, probe};
+use jail_resolve::{Extras, HostPaths, Layout, Places, Request, ResolvedPolicy, Specs, Workspace};
+use jail_spec::messages::{InitCommand, InitReport};
+use jail_spec::{LimitSpec, Mechanisms, Mode, MountSpec, Rights, Source};
+use std::ffi::OsString;
+use std::process::ExitCode;
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let arguments: Vec<std::ffi::OsString> = std::env::args_os().skip(1).collect();
-    let (init, _egress) = Init::spawn(true, Inherited::take(&SigSet::empty())?)?;
-    init.wait_until_usable()?;
-    let site = Site::find()?;
-    let survey = Survey::new(site.clone(), jail_resolve::load(&site, Request::default())?)?;
-    let extras = Extras {
-        arguments: arguments[2..].to_vec(),
-        landlock_abi: probe::landlock_abi()?,
-        ..Extras::default()
-    };
-    // With no gate, so that each verdict is the kernel's own.
-    let mut plan = survey.launch(Mode::Mounts, &extras)?.plan;
-    plan.undo_dir = site.project_state();
-    if arguments[0] == "landlock" {
-        // The whole real home is mounted, and everything is mounted writable.
-        let home = plan.views.iter_mut().find(|view| view.path == site.home).ok_or("no home")?;
-        *home = MountSpec::new(&site.home, Source::Host, Rights::Inherited);
-        plan.views
-            .iter_mut()
-            .filter(|view| view.source == Source::Host)
-            .for_each(|view| view.read_only = false);
-    } else {
-        // Landlock allows everything, on everything that is mounted.
-        plan.views
-            .iter_mut()
-            .filter(|view| view.rights == Rights::Read)
-            .for_each(|view| view.rights = Rights::Write);
+fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
+    if let Some((role, _)) = Role::of_this_process() {
+        return Ok(jail_launcher::run_helper(role).into());
     }
-    init.send(&Order::Prepare(Outline {
-        views: Vec::new(),
-        ..survey.outline(Mode::Mounts, &extras)?
-    }))?;
-    init.send(&Order::Build(Box::new(plan)))?;
-    init.send(&Order::Start(Start::default()))?;
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let signals = jail_sys::signal::take_inherited()?;
+    // There is no gate, so that each verdict is the kernel's own.
+    let mechanisms = &Mechanisms::new(Mode::Mounts, probe::kernel()?);
+    let (init, _for_egress) = Init::spawn(mechanisms.pids)?;
+    init.wait_until_alive()?;
+
+    let host = &HostPaths::find()?;
+    let policy = &ResolvedPolicy::new(host, Request::default())?;
+    let workspace = &Workspace::find(host, policy)?;
+    let places = Places::new(host, workspace, mechanisms)?;
+    let extras = Extras { program: arguments.get(2).cloned(), ..Extras::default() };
+    let layout = &Layout::new(host, policy, workspace, mechanisms, places, &extras)?;
+    jail_state::project::prepare(&host.state_dir, &host.project)?;
+    jail_state::home::write(&host.private_home(), &layout.home_files)?;
+    let specs = Specs { host, policy, workspace, mechanisms, layout };
+    let command = arguments[2..].to_vec();
+    let mut spec = specs.sandbox(command, signals, LimitSpec::default(), &host.project_state());
+
+    for mount in &mut spec.mounts {
+        if arguments[0] == "landlock" {
+            // The whole real home is mounted, and everything is mounted writable.
+            if mount.path == host.home {
+                *mount = MountSpec::new(&host.home, Source::Host, Rights::Inherited);
+            }
+            if mount.source == Source::Host {
+                mount.read_only = false;
+            }
+        } else if mount.rights == Rights::Read {
+            // Landlock allows everything, on everything that is mounted.
+            mount.rights = Rights::Write;
+        }
+    }
+    init.send_spec(&spec, None)?;
+    init.wait_until_ready()?;
+    init.send(&InitCommand::Start { variables: Vec::new() })?;
     loop {
-        match init.channel.receive()?.ok_or("init died")? {
-            Report::Exited { status, .. } => std::process::exit(status.into()),
-            Report::Failed(message) => return Err(message.into()),
-            _ => {}
+        if let (InitReport::Exited { status, .. }, _) = init.receive()? {
+            return Ok(status.into());
         }
     }
 }

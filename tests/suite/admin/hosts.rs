@@ -41,14 +41,19 @@ fn the_commands_cgroup_lies_beneath_the_callers() {
     // This is how systemd delegates: a slice that the user owns, and in it a scope for the program.
     let (slice, scope) = ("/sys/fs/cgroup/slice", "/sys/fs/cgroup/slice/scope");
     let as_root = |script: String| {
-        assert!(std::process::Command::new("sh").args(["-ec", &script]).status().unwrap().success());
+        assert!(
+            std::process::Command::new("sh").args(["-ec", &script]).status().unwrap().success()
+        );
     };
     as_root(format!(
         "mkdir -p {scope}; for dir in /sys/fs/cgroup {slice}; do echo +memory +pids >$dir/cgroup.subtree_control; done; chown -R {} {slice}",
         world.uid()
     ));
     world.policy("[limits]\nmemory = '200M'\nprocesses = 50\n");
-    let jail = format!("read -r go; exec jail --mode {} -- sh -c 'cat /proc/self/cgroup; read -r line'", world.mode().name());
+    let jail = format!(
+        "read -r go; exec jail --mode {} -- sh -c 'cat /proc/self/cgroup; read -r line'",
+        world.mode().name()
+    );
     let mut run = world.host().sh(&jail).spawn();
     let pid = run.pid().as_raw_pid();
     as_root(format!("echo {pid} >{scope}/cgroup.procs"));

@@ -63,7 +63,7 @@ fn a_refresh_reaches_a_running_jail_and_survives_sigkill() {
     let mut refresher = at(&world, "a", &script).spawn();
     watcher.wait().ok();
 
-    // Without the lock, the launcher can't save the refresh itself.
+    // Without the lock, the supervisor can't save the refresh itself.
     let lock = std::fs::File::open(world.path("~/.local/state/jail/logins")).unwrap();
     rustix::fs::flock(&lock, rustix::fs::FlockOperation::LockExclusive).unwrap();
     refresher.send("\n");

@@ -69,6 +69,17 @@ fn credential_stores_and_secret_variables_are_credentials_inside() {
 }
 
 #[test]
+fn an_npm_token_is_credentials_inside_and_the_name_of_an_npm_variable_is_not() {
+    let world = World::new();
+    world.set_env("INNOCENT", format!("npm_{}", "canary012".repeat(4)));
+    needs(&world, "credentials-inside", &["--env", "INNOCENT"]);
+    for value in ["npm_config_registry_something", "npm_package_version_long_name"] {
+        world.set_env("INNOCENT", value);
+        assert_eq!(world.jail(&["--env", "INNOCENT"]).sh("echo $INNOCENT").ok(), value);
+    }
+}
+
+#[test]
 fn a_daemons_socket_is_host_daemon() {
     let world = World::new();
     let socket = world.mkdir("~/run").join("s");

@@ -82,3 +82,73 @@ fn the_projects_own_git_folder_stays_in_place() {
     ];
     crate::checks::refused(&world, "EACCES", &steps);
 }
+
+#[test]
+fn a_new_config_is_installed_however_long_it_stays_open() {
+    let world = World::new();
+    let script = r"mkdir -p new/.git; exec 3>new/.git/config; sleep 11; touch other
+        printf '[user]\nname = late\n' >&3";
+    world.inside(script).ok();
+    assert_eq!(world.read("new/.git/config"), "[user]\nname = late\n");
+}
+
+#[test]
+fn a_new_config_that_is_rewritten_at_the_same_length_is_installed() {
+    let world = World::new();
+    let script = r#"mkdir -p new/.git; perl -e '
+        open(my $config, ">", "new/.git/config") or die $!;
+        syswrite($config, "[user]\nname = one\n") or die $!;
+        mkdir "other";
+        sysseek($config, 0, 0);
+        syswrite($config, "[user]\nname = two\n") or die $!;'"#;
+    world.inside(script).ok();
+    assert_eq!(world.read("new/.git/config"), "[user]\nname = two\n");
+}
+
+#[test]
+fn too_many_open_configs_are_an_error_and_closed_ones_dont_count() {
+    let world = World::new();
+    let script = |folder: &str| {
+        format!(
+            r#"mkdir {folder}; cd {folder}; perl -e '
+            for my $number (1..20) {{
+                mkdir $number; mkdir "$number/.git";
+                open(my $config, ">", "$number/.git/config") or print "$number\n" and next;
+                push @open, $config;
+            }}
+            syswrite($_, "[user]\nname = a\n") and close $_ or die $! for @open;
+            mkdir "last"; mkdir "last/.git"; open(my $last, ">", "last/.git/config") or die $!;'"#
+        )
+    };
+    assert_eq!(world.outside(&script("outside")).ok(), "");
+    let output = world.inside(&script("inside"));
+    assert_eq!(output.says(&["configs are still open"]).lines(), ["17", "18", "19", "20"]);
+    for number in 1..=16 {
+        assert_eq!(world.read(&format!("inside/{number}/.git/config")), "[user]\nname = a\n");
+    }
+}
+
+#[test]
+fn a_write_fails_once_the_gate_has_let_go_of_a_new_config() {
+    let world = World::new();
+    let script = |folder: &str| {
+        format!(
+            r"mkdir -p {folder}/.git; exec 3>{folder}/.git/config
+            printf '[core]\npager = cat\n' >&3; touch other; env printf '[user]\n' >&3"
+        )
+    };
+    world.outside(&script("outside")).ok();
+    world.inside(&script("inside")).fails().says(&["Operation not permitted", "core.pager"]);
+    assert_eq!(world.read("inside/.git/config"), "");
+}
+
+#[test]
+fn a_config_that_cant_be_parsed_isnt_taken_for_one_without_remotes() {
+    let world = World::new();
+    // The launch itself refuses such a config within the scan's depth.
+    world.outside("git init -q a/b/c/d/e; echo '[broken' >>a/b/c/d/e/.git/config").ok();
+    let script =
+        "cd a/b/c/d; rm -f e/.git/config; git config -f e/.git/config remote.origin.url ../x";
+    world.inside(script).fails().says(&["the present config can't be read"]);
+    world.outside(script).ok();
+}

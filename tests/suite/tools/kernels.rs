@@ -78,7 +78,8 @@ fn falling_back_is_stated_even_when_quiet() {
 #[test]
 fn only_a_lack_of_permission_falls_back() {
     let world = World::new();
-    let new_user = format!("{}={}", libc::SYS_clone, libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::SIGCHLD);
+    let new_user =
+        format!("{}={}", libc::SYS_clone, libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::SIGCHLD);
     for call in [new_user, libc::SYS_unshare.to_string(), libc::SYS_fsmount.to_string()] {
         let forbidden = launch(&world, &["fail", &call, "EPERM"], "auto");
         assert_eq!(forbidden.says(&["using landlock mode"]).ok(), "started");
@@ -111,8 +112,8 @@ fn the_command_never_starts_if_its_limits_cant_be_set() {
     let world = World::new();
     world.policy("[limits]\nmemory = '1G'\n");
     assert_eq!(world.inside("echo started").ok(), "started");
-    let call = libc::SYS_prlimit64;
-    let output = launch(&world, &["fail", &call.to_string(), "EPERM"], world.mode().name());
+    let call = format!("{}=0={}", libc::SYS_prlimit64, libc::RLIMIT_DATA);
+    let output = launch(&world, &["fail", &call, "EPERM"], world.mode().name());
     never_started(&output, &["set the limits"]);
 }
 
@@ -121,13 +122,18 @@ fn the_run_ends_if_a_mask_cant_be_laid_again() {
     let world = World::new().in_mode(Mode::Namespaces);
     for (call, status) in [(libc::SYS_acct, 0), (libc::SYS_setns, 125)] {
         world.write(".env", "TOKEN=canary");
-        let wait_for_mask = "echo ready; read -r line; until grep -q jail .env; do sleep 0.02; done";
+        let wait_for_mask =
+            "echo ready; read -r line; until grep -q jail .env; do sleep 0.02; done";
         let jail = jail_on(&world, &["fail", &call.to_string(), "EPERM"]);
         let mut run = jail.args(["--mode", "namespaces", "--"]).sh(wait_for_mask).spawn();
         run.expect("ready");
         world.outside("echo TOKEN=canary2 >new; mv new .env").ok();
         run.send("\n");
         let output = run.wait();
-        assert_eq!(output.exits(status).stderr.contains("lay a mask again"), status != 0, "{output}");
+        assert_eq!(
+            output.exits(status).stderr.contains("lay a mask again"),
+            status != 0,
+            "{output}"
+        );
     }
 }

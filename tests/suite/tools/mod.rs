@@ -4,6 +4,7 @@ mod agents;
 mod builds;
 mod claude;
 mod cpython;
+mod dependencies;
 mod egress;
 mod kernels;
 mod npm;

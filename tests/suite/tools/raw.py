@@ -2,7 +2,7 @@
 
   raw.py call 'NUMBER ARG...'...        prints `ok` or the errno of each call
   raw.py fail NUMBER ERRNO COMMAND...   runs the command on a kernel where that call fails
-  raw.py fail NUMBER=FIRST ERRNO ...    the same, but only where that is its first argument
+  raw.py fail NUMBER=A=B ERRNO ...      the same, but only where those are its first arguments
   raw.py listen NUMBER COMMAND...       runs it while this process holds the seccomp listener
 
 An argument that isn't a number is passed as a pointer to its text, padded with zeros.
@@ -30,8 +30,8 @@ def syscall(*words):
 
 def install_filter(call, action, flags):
     load, jump_if_equal, give, allow = 0x20, 0x15, 0x06, 0x7FFF0000
-    offsets_of_number_and_first_argument = (0, 16)
-    tests = list(zip(offsets_of_number_and_first_argument, call.split("=")))
+    offsets_of_number_and_arguments = (0, 16, 24)
+    tests = list(zip(offsets_of_number_and_arguments, call.split("=")))
     code = []
     for index, (offset, value) in enumerate(tests):
         to_allow = 2 * (len(tests) - index) - 1

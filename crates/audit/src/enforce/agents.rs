@@ -1,16 +1,20 @@
 //! What each agent needs in order to refuse work outside a jail.
 
-use super::SHIMS;
 use jail_spec::text::shell_word;
 use serde_json::{Value, json};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+pub const SHIMS: &str = "/etc/jail/bin";
+pub const PROGRAM_MODE: u32 = 0o755;
+pub const DATA_MODE: u32 = 0o644;
 
 /// How every hook ends. Agents block on status 2 only, so a missing binary must give that too.
 const HOOK_END: &str = " verify || exit 2";
-pub const PLUGIN: &str = "/etc/jail/opencode-plugin.js";
+const PLUGIN: &str = "/etc/jail/opencode-plugin.js";
 
-pub const HOOKED: [&str; 6] = ["claude", "codex", "gemini", "opencode", "cursor-agent", "copilot"];
-pub const UNHOOKED: [&str; 1] = ["aider"];
+const COMMANDS_WITH_HOOKS: [&str; 6] =
+    ["claude", "codex", "gemini", "opencode", "cursor-agent", "copilot"];
+pub const COMMANDS_WITHOUT_HOOKS: [&str; 1] = ["aider"];
 
 /// One change to a settings file, at a path of keys.
 pub enum Edit {
@@ -22,7 +26,8 @@ pub enum Edit {
     Fill(&'static [&'static str], Value),
 }
 
-pub struct Settings {
+/// An agent's machine-wide settings file, which the administrator may be using too.
+pub struct ManagedSettings {
     pub path: &'static str,
     pub edits: Vec<Edit>,
 }
@@ -39,12 +44,12 @@ pub fn is_ours(item: &Value) -> bool {
     }
 }
 
-pub fn settings(binary: &Path) -> Vec<Settings> {
+pub fn managed_settings(binary: &Path) -> Vec<ManagedSettings> {
     use Edit::{Append, Fill, Set};
     let command = format!("{}{HOOK_END}", shell_word(binary));
     // With no matcher, a hook applies to every tool.
     let group = || json!({ "hooks": [{ "type": "command", "command": command }] });
-    let file = |path, edits| Settings { path, edits };
+    let file = |path, edits| ManagedSettings { path, edits };
     vec![
         file(
             "/etc/claude-code/managed-settings.json",
@@ -96,26 +101,55 @@ pub fn settings(binary: &Path) -> Vec<Settings> {
     ]
 }
 
+/// What a file does for the enforcement.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// It makes an agent refuse work outside a jail.
+    Hook,
+    /// It makes the agent's command start a jail.
+    Shim,
+}
+
+/// A file that is wholly ours.
+pub struct GeneratedFile {
+    pub path: PathBuf,
+    pub text: String,
+    pub mode: u32,
+    pub role: Role,
+}
+
+pub fn generated_files(binary: &Path) -> Vec<GeneratedFile> {
+    let file = |path: &str, text, mode, role| GeneratedFile { path: path.into(), text, mode, role };
+    let mut files = Vec::new();
+    for name in COMMANDS_WITH_HOOKS.iter().chain(&COMMANDS_WITHOUT_HOOKS) {
+        files.push(file(&format!("{SHIMS}/{name}"), shim(binary, name), PROGRAM_MODE, Role::Shim));
+    }
+    files.push(file("/etc/profile.d/zz-jail.sh", posix_profile(), DATA_MODE, Role::Shim));
+    files.push(file("/etc/fish/conf.d/jail.fish", fish_profile(), DATA_MODE, Role::Shim));
+    files.push(file(PLUGIN, plugin(binary), DATA_MODE, Role::Hook));
+    files
+}
+
 /// opencode has no command hooks, so a plugin asks for it.
-pub fn plugin(binary: &Path) -> String {
+fn plugin(binary: &Path) -> String {
     include_str!("opencode-plugin.js")
         .replace("JAIL_BINARY", &json!(binary.to_string_lossy()).to_string())
 }
 
-pub fn shim(binary: &Path, command: &str) -> String {
+fn shim(binary: &Path, command: &str) -> String {
     include_str!("shim.sh")
         .replace("AGENT_NAME", command)
         .replace("JAIL_BINARY", &shell_word(binary))
 }
 
-pub fn posix_profile() -> String {
+fn posix_profile() -> String {
     format!(
         "# Written by `jail enforce`. Puts the agents' shims first on PATH.\n\
          case \"$PATH\" in {SHIMS}:*) ;; *) export PATH=\"{SHIMS}:$PATH\" ;; esac\n"
     )
 }
 
-pub fn fish_profile() -> String {
+fn fish_profile() -> String {
     format!(
         "# Written by `jail enforce`. Puts the agents' shims first on PATH.\n\
          test \"$PATH[1]\" = {SHIMS}; or set -gx PATH {SHIMS} $PATH\n"

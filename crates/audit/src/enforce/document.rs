@@ -2,11 +2,13 @@
 //! file keeps its order and its comments.
 
 use super::agents::{Edit, is_ours};
+use crate::error::ContentError;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
+use std::ops::Range;
 use toml_edit::{DocumentMut, Item, TableLike};
 
-const BOM: &str = "\u{feff}";
+const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -19,51 +21,50 @@ impl Format {
         if path.ends_with(".toml") { Format::Toml } else { Format::Json }
     }
 
-    /// An error gives the position only: the text there may be a secret.
-    pub fn parse(self, text: &str) -> Result<Value, String> {
-        let text = text.trim_start_matches(BOM);
+    pub fn parse(self, text: &str) -> Result<Value, ContentError> {
+        let text = text.trim_start_matches(BYTE_ORDER_MARK);
         let value = match self {
             Format::Json => json_root(text)?.to_serde_value().unwrap_or(serde_json::json!({})),
-            Format::Toml => toml::from_str(text).map_err(|error| {
-                let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
-                format!("it isn't valid TOML at line {}", before.matches('\n').count() + 1)
-            })?,
+            Format::Toml => toml::from_str(text).map_err(|error| toml_error(text, error.span()))?,
         };
-        if value.is_object() { Ok(value) } else { Err("it doesn't hold an object".to_owned()) }
+        if value.is_object() { Ok(value) } else { Err(ContentError::NotAnObject) }
     }
 
-    fn edit(self, text: &str, keys: &[&str], change: &Change<'_>) -> Result<String, String> {
-        let body = text.trim_start_matches(BOM);
+    fn edit(self, text: &str, keys: &[&str], change: &Change<'_>) -> Result<String, ContentError> {
+        let body = text.trim_start_matches(BYTE_ORDER_MARK);
         let edited = match self {
             Format::Json => {
                 let root = json_root(body)?;
                 edit_json(&root.object_value_or_set(), keys, change).map(|()| root.to_string())
             }
             Format::Toml => {
-                let mut root: DocumentMut = body.parse().map_err(|_| "it isn't valid TOML")?;
+                let mut root: DocumentMut = body
+                    .parse()
+                    .map_err(|error: toml_edit::TomlError| toml_error(body, error.span()))?;
                 edit_toml(root.as_table_mut(), keys, change).map(|()| root.to_string())
             }
         };
-        let edited =
-            edited.ok_or_else(|| format!("`{}` has an unexpected type", keys.join(".")))?;
+        let edited = edited.ok_or_else(|| ContentError::UnexpectedType { key: keys.join(".") })?;
         Ok(format!("{}{edited}", &text[..text.len() - body.len()]))
     }
 }
 
-fn json_root(text: &str) -> Result<CstRootNode, String> {
+fn json_root(text: &str) -> Result<CstRootNode, ContentError> {
     let options = jsonc_parser::ParseOptions {
         allow_loose_object_property_names: false,
         allow_missing_commas: false,
         allow_single_quoted_strings: false,
         ..Default::default()
     };
-    CstRootNode::parse(text, &options).map_err(|error| {
-        format!(
-            "it isn't valid JSON at line {}, column {}",
-            error.line_display(),
-            error.column_display()
-        )
+    CstRootNode::parse(text, &options).map_err(|error| ContentError::Json {
+        line: error.line_display(),
+        column: error.column_display(),
     })
+}
+
+fn toml_error(text: &str, span: Option<Range<usize>>) -> ContentError {
+    let before = span.and_then(|span| text.get(..span.start)).unwrap_or("");
+    ContentError::Toml { line: before.matches('\n').count() + 1 }
 }
 
 fn get<'a>(root: &'a Value, keys: &[&str]) -> Option<&'a Value> {
@@ -80,14 +81,17 @@ pub fn holds(root: &Value, edit: &Edit) -> bool {
     }
 }
 
-pub fn add(format: Format, text: &str, edits: &[Edit]) -> Result<String, String> {
+pub fn add(format: Format, text: &str, edits: &[Edit]) -> Result<String, ContentError> {
     let root = format.parse(text)?;
     let mut text = text.to_owned();
     for edit in edits.iter().filter(|edit| !holds(&root, edit)) {
         text = match edit {
             Edit::Append(keys, item) => format.edit(&text, keys, &Change::Append(item))?,
             Edit::Set(keys, value) if get(&root, keys).is_some() => {
-                return Err(format!("the hooks need `{}` to be {value}", keys.join(".")));
+                return Err(ContentError::ConflictingValue {
+                    key: keys.join("."),
+                    needed: value.clone(),
+                });
             }
             Edit::Set(keys, value) | Edit::Fill(keys, value) => {
                 format.edit(&text, keys, &Change::Set(value))?
@@ -99,7 +103,7 @@ pub fn add(format: Format, text: &str, edits: &[Edit]) -> Result<String, String>
     if edits.iter().all(|edit| holds(&root, edit)) {
         Ok(text)
     } else {
-        Err("it has a key twice".to_owned())
+        Err(ContentError::DuplicateKey)
     }
 }
 
@@ -109,7 +113,7 @@ pub fn subtract(
     text: &str,
     edits: &[Edit],
     original: &str,
-) -> Result<String, String> {
+) -> Result<String, ContentError> {
     let original = format.parse(original)?;
     let mut text = text.to_owned();
     for edit in edits {
@@ -122,12 +126,12 @@ pub fn subtract(
         let is_our_switch = matches!(edit, Edit::Set(..)) && holds(&root, edit);
         for length in (1..=keys.len()).rev() {
             let (keys, root) = (&keys[..length], format.parse(&text)?);
-            let is_spent = get(&root, keys).is_some_and(|value| match value {
+            let is_left_over = get(&root, keys).is_some_and(|value| match value {
                 Value::Array(items) => items.is_empty(),
                 Value::Object(map) => map.is_empty(),
                 _ => is_our_switch,
             });
-            if is_spent && get(&original, keys).is_none() {
+            if is_left_over && get(&original, keys).is_none() {
                 text = format.edit(&text, keys, &Change::Drop)?;
             }
         }
@@ -142,12 +146,17 @@ enum Change<'a> {
     Drop,
 }
 
+/// `None` if a value on the way has another type than the change needs.
 fn edit_json(object: &CstObject, keys: &[&str], change: &Change<'_>) -> Option<()> {
     let (key, deeper) = keys.split_first()?;
     match change {
         _ if !deeper.is_empty() => edit_json(&object.object_value_or_create(key)?, deeper, change)?,
-        Change::Append(item) => drop(object.array_value_or_create(key)?.append(to_json(item))),
-        Change::Set(value) => drop(object.append(key, to_json(value))),
+        Change::Append(item) => {
+            object.array_value_or_create(key)?.append(to_json(item));
+        }
+        Change::Set(value) => {
+            object.append(key, to_json(value));
+        }
         Change::DropItem(index) => {
             object.array_value(key)?.elements().into_iter().nth(*index)?.remove()
         }
@@ -163,12 +172,13 @@ fn to_json(value: &Value) -> CstInputValue {
         Value::Number(value) => CstInputValue::Number(value.to_string()),
         Value::String(value) => CstInputValue::String(value.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(to_json).collect()),
-        Value::Object(map) => {
-            CstInputValue::Object(map.iter().map(|(k, v)| (k.clone(), to_json(v))).collect())
-        }
+        Value::Object(map) => CstInputValue::Object(
+            map.iter().map(|(key, item)| (key.clone(), to_json(item))).collect(),
+        ),
     }
 }
 
+/// `None` if a value on the way has another type than the change needs.
 fn edit_toml(table: &mut dyn TableLike, keys: &[&str], change: &Change<'_>) -> Option<()> {
     let (key, deeper) = keys.split_first()?;
     if !deeper.is_empty() {
@@ -187,10 +197,18 @@ fn edit_toml(table: &mut dyn TableLike, keys: &[&str], change: &Change<'_>) -> O
             list.push(Item::Value(to_toml(item)?).into_table().ok()?);
         }
         (Change::Append(item), list) => list?.as_array_mut()?.push(to_toml(item)?),
-        (Change::DropItem(index), Some(Item::ArrayOfTables(list))) => drop(list.remove(*index)),
-        (Change::DropItem(index), list) => drop(list?.as_array_mut()?.remove(*index)),
-        (Change::Set(value), _) => drop(table.insert(key, Item::Value(to_toml(value)?))),
-        (Change::Drop, _) => drop(table.remove(key)),
+        (Change::DropItem(index), Some(Item::ArrayOfTables(list))) => {
+            list.remove(*index);
+        }
+        (Change::DropItem(index), list) => {
+            list?.as_array_mut()?.remove(*index);
+        }
+        (Change::Set(value), _) => {
+            table.insert(key, Item::Value(to_toml(value)?));
+        }
+        (Change::Drop, _) => {
+            table.remove(key);
+        }
     }
     Some(())
 }
@@ -214,10 +232,10 @@ fn to_toml(value: &Value) -> Option<toml_edit::Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::enforce::agents::settings;
+    use crate::enforce::agents::managed_settings;
 
     fn edits(index: usize) -> Vec<Edit> {
-        settings("/usr/bin/jail".as_ref()).swap_remove(index).edits
+        managed_settings("/usr/bin/jail".as_ref()).swap_remove(index).edits
     }
 
     #[test]
@@ -257,7 +275,7 @@ mod tests {
             (r#"{"hooks":{},"hooks":{}}"#, "twice"),
             (r#"{"disableAllHooks":true}"#, "`disableAllHooks` to be false"),
         ] {
-            let error = add(Format::Json, text, &edits(0)).unwrap_err();
+            let error = add(Format::Json, text, &edits(0)).unwrap_err().to_string();
             assert!(error.contains(problem) && !error.contains("secret"), "{error}");
         }
     }

@@ -37,7 +37,8 @@ const FILLER_PASSWORDS: [&str; 5] = ["", "x", "X", "x-oauth-basic", "api_token"]
 /// `name` is in lower case, with hyphens for underscores.
 fn names_credential(name: &str) -> bool {
     WITHIN.iter().any(|word| name.contains(word))
-        || ENDINGS.iter().any(|end| name.ends_with(end)) && !INERT.iter().any(|e| name.ends_with(e))
+        || ENDINGS.iter().any(|end| name.ends_with(end))
+            && !INERT.iter().any(|inert| name.ends_with(inert))
 }
 
 pub fn carries_credential(name: &HeaderName, value: &HeaderValue) -> bool {
@@ -79,8 +80,8 @@ impl Form {
         let text = value.to_str().ok().filter(|_| name != COOKIE)?;
         if let Some(before) = text.strip_suffix(placeholder) {
             let (scheme, rest) = before.split_once(' ').unwrap_or(("", before));
-            let word =
-                scheme.len() <= 16 && scheme.bytes().all(|b| b.is_ascii_alphabetic() || b == b'-');
+            let word = scheme.len() <= 16
+                && scheme.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-');
             let plain = word && matches!(rest.trim_start(), "" | "token=");
             return plain.then(|| Form::After(before.to_owned()));
         }
@@ -106,7 +107,8 @@ impl Form {
 }
 
 fn basic(value: &str) -> Option<(String, String)> {
-    let (_, encoded) = value.split_once(' ').filter(|(s, _)| s.eq_ignore_ascii_case("basic"))?;
+    let (_, encoded) =
+        value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
     let login = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
     login.split_once(':').map(|(user, password)| (user.to_owned(), password.to_owned()))
 }

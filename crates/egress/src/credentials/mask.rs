@@ -1,6 +1,6 @@
 //! Overwrites a secret that a server says back, keeping every length as it was.
 
-use crate::http::{Body, BodyError};
+use crate::body::{Body, BodyError};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http_body_util::BodyExt;
@@ -38,7 +38,13 @@ impl Echoes {
         }
         spellings.sort();
         spellings.dedup();
-        Echoes(spellings.into_iter().filter(|s| !s.is_empty()).map(String::into_bytes).collect())
+        Echoes(
+            spellings
+                .into_iter()
+                .filter(|secret| !secret.is_empty())
+                .map(String::into_bytes)
+                .collect(),
+        )
     }
 
     /// Finds all before it changes any, so that one match can't spoil another that overlaps it.
@@ -55,7 +61,9 @@ impl Echoes {
     }
 
     pub fn mask(&self, bytes: &mut [u8]) {
-        self.matches(bytes).into_iter().for_each(|range| bytes[range].fill(FILLER));
+        for range in self.matches(bytes) {
+            bytes[range].fill(FILLER);
+        }
     }
 
     /// How many of the last bytes could be the start of a secret.
@@ -70,7 +78,8 @@ impl Echoes {
 
     pub fn mask_headers(&self, headers: &mut HeaderMap) {
         let lower: Vec<_> = self.0.iter().map(|spelling| spelling.to_ascii_lowercase()).collect();
-        let tells = |name: &str| lower.iter().any(|s| memmem::find(name.as_bytes(), s).is_some());
+        let tells =
+            |name: &str| lower.iter().any(|secret| memmem::find(name.as_bytes(), secret).is_some());
         let telling: Vec<_> = headers.keys().filter(|name| tells(name.as_str())).cloned().collect();
         for name in telling {
             headers.remove(name);
@@ -103,9 +112,10 @@ impl Masker {
 
     /// With `last`, nothing is held back.
     pub fn push(&mut self, chunk: Bytes, last: bool) -> Bytes {
-        let chunk: Bytes = match self.held.is_empty() {
-            true => chunk,
-            false => [&std::mem::take(&mut self.held)[..], &chunk].concat().into(),
+        let chunk: Bytes = if self.held.is_empty() {
+            chunk
+        } else {
+            [&std::mem::take(&mut self.held)[..], &chunk].concat().into()
         };
         let mut found = self.echoes.matches(&chunk);
         found.extend(Some(0..self.tainted).filter(|range| !range.is_empty()));
@@ -117,7 +127,9 @@ impl Masker {
             return chunk.slice(..end);
         }
         let mut masked = chunk.to_vec();
-        found.into_iter().for_each(|range| masked[range].fill(FILLER));
+        for range in found {
+            masked[range].fill(FILLER);
+        }
         masked.truncate(end);
         masked.into()
     }
@@ -185,7 +197,7 @@ mod tests {
         for text in logins.iter().chain(&escaped) {
             let mut bytes = text.clone().into_bytes();
             echoes.mask(&mut bytes);
-            assert!(bytes.iter().filter(|b| **b == FILLER).count() >= secret.len(), "{text}");
+            assert!(bytes.iter().filter(|byte| **byte == FILLER).count() >= secret.len(), "{text}");
         }
     }
 
@@ -213,7 +225,7 @@ mod tests {
                 chunks.into_iter().flat_map(|chunk| masker.push(chunk.into(), false)).collect();
             streamed.extend(masker.push(Bytes::new(), true));
             prop_assert_eq!(&streamed, &whole);
-            prop_assert!(secrets.iter().all(|s| memmem::find(&streamed, s.as_bytes()).is_none()));
+            prop_assert!(secrets.iter().all(|secret| memmem::find(&streamed, secret.as_bytes()).is_none()));
         }
     }
 }

@@ -2,28 +2,50 @@
 
 mod headers;
 mod mask;
-mod source;
+mod registry_login;
+mod secret;
 mod websocket;
 
 pub use headers::query_names;
 pub use mask::Echoes;
+pub use secret::CredentialError;
 pub use websocket::relay_websocket;
 
-use crate::github::Token;
-use crate::http::{Body, Route};
-use crate::{Ready, Settings};
+use crate::body::Body;
+use crate::route::Route;
 use bytes::Bytes;
 use headers::Form;
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Frame};
 use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue, TRAILER};
 use hyper::{Request, Version};
-use jail_spec::network::{Credential, Endpoint};
-use jail_spec::{Event, Kind};
-use jail_spec::{Origin, Rule};
-use jail_tools::registries::Source;
+use jail_spec::messages::EgressEnvironment;
+use jail_spec::network::{Credential, Endpoint, RegistrySpec};
+use jail_spec::{EgressSpec, Event, Kind, Notice, Origin, Rule};
+use jail_sys::programs::Programs;
 use secrecy::{ExposeSecret, SecretString};
 use std::sync::Arc;
+
+/// What becomes of the user's token in a request that is allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Token {
+    /// A placeholder is swapped.
+    AsSent,
+    /// Git has no placeholder to send, so the token is added.
+    AddedForGit,
+    /// The request goes out anonymously, and so sees only what is public.
+    Withheld,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CredentialRefusal {
+    #[error("the query holds a credential that isn't this jail's")]
+    ForeignInQuery,
+    #[error("the {0} header holds a credential that isn't this jail's")]
+    ForeignInHeader(HeaderName),
+    #[error("a credential is only sent over TLS")]
+    Cleartext,
+}
 
 pub struct Credentials {
     /// Later ones first, so that the user's own beat a profile's.
@@ -39,7 +61,7 @@ struct Declared {
 
 /// A registry's login from the user's tool settings. Nothing inside stands for it.
 struct Login {
-    source: Source,
+    registry: RegistrySpec,
     authorization: SecretString,
 }
 
@@ -62,35 +84,49 @@ impl Declared {
 
 impl Credentials {
     pub fn read(
-        settings: &Settings,
-        registries: &[jail_tools::registries::Source],
-        ready: &mut Ready,
-    ) -> Result<Self, String> {
-        let rules = &settings.network.credentials;
+        spec: &EgressSpec,
+        programs: Programs,
+        environment: &mut EgressEnvironment,
+    ) -> Result<Self, CredentialError> {
+        let rules = &spec.network.credentials;
         let mut declared = Vec::new();
         for rule in rules.iter().rev() {
             let env = &rule.value.env;
-            let secret = source::read(rule, &settings.search_path)?;
-            let known = ready.variables.iter().find(|(name, _)| name == env);
+            let secret = secret::read(rule, programs, &mut environment.notices)?;
+            let known = environment.variables.iter().find(|(name, _)| name == env);
             let placeholder = known.map(|(_, value)| value.clone()).unwrap_or_else(|| {
                 let namesakes = rules.iter().rev().filter(|other| other.value.env == *env);
                 let prefix = namesakes.filter_map(|other| other.value.prefix.as_deref()).next();
-                source::placeholder(env, prefix, secret.as_ref())
+                secret::placeholder(env, prefix, secret.as_ref())
             });
             if known.is_none() && secret.is_some() {
-                ready.variables.push((env.clone(), placeholder.clone()));
+                environment.variables.push((env.clone(), placeholder.clone()));
             }
             declared.push(Declared { rule: rule.clone(), placeholder, secret });
         }
-        let secure = registries.iter().filter(|source| source.url.secure);
-        let logins = secure.filter_map(|source| {
-            Some(Login { authorization: source.authorization()?.into(), source: source.clone() })
-        });
-        Ok(Credentials { declared, logins: logins.collect() })
+        let mut logins = Vec::new();
+        for registry in spec.registries.iter().filter(|registry| registry.url.secure) {
+            let Some(authorization) =
+                registry_login::find(registry, programs, &mut environment.notices)
+            else {
+                continue;
+            };
+            if sensitive(&authorization).is_none() {
+                let (origin, host) = (registry.origin(), &registry.url.endpoint);
+                let text = format!("{origin}: the login for {host} holds a control character");
+                environment
+                    .notices
+                    .push(Notice::new(text).with_remedy("correct it, since it can't be sent"));
+            }
+            logins.push(Login { registry: registry.clone(), authorization: authorization.into() });
+        }
+        Ok(Credentials { declared, logins })
     }
 
     fn declared_for(&self, target: &Endpoint) -> impl Iterator<Item = &Declared> {
-        let covers = |d: &&Declared| d.rule.value.hosts.iter().any(|host| host.matches(target));
+        let covers = |declared: &&Declared| {
+            declared.rule.value.hosts.iter().any(|host| host.matches(target))
+        };
         self.declared.iter().filter(covers)
     }
 
@@ -113,21 +149,25 @@ impl Credentials {
     }
 
     /// Whether anybody else's credential is refused at `target`.
-    pub fn guard(&self, target: &Endpoint) -> bool {
-        self.has_secret_for(target) || self.declared_for(target).any(|d| !d.rule.value.login)
+    pub fn refuses_other_credentials_at(&self, target: &Endpoint) -> bool {
+        self.has_secret_for(target)
+            || self.declared_for(target).any(|declared| !declared.rule.value.login)
     }
 
     /// Finds the placeholders in a request, and refuses every other credential.
-    pub fn vet(&self, route: &Route, request: &Request<Body>) -> Result<Vec<Swap<'_>>, String> {
+    pub fn vet(
+        &self,
+        route: &Route,
+        request: &Request<Body>,
+    ) -> Result<Vec<Swap<'_>>, CredentialRefusal> {
         let target = &route.target;
-        if !self.guard(target) {
+        if !self.refuses_other_credentials_at(target) {
             return Ok(Vec::new());
         }
-        let foreign = |place: String| format!("{place} holds a credential that isn't this jail's");
         for (name, value) in query_names(request.uri()) {
             let ours = self.present_for(target).any(|declared| declared.placeholder == value);
             if headers::is_credential_parameter(&name) && !value.is_empty() && !ours {
-                return Err(foreign("the query".into()));
+                return Err(CredentialRefusal::ForeignInQuery);
             }
         }
         let mut swaps = Vec::new();
@@ -139,10 +179,10 @@ impl Credentials {
                 let form = Form::around(&credential.placeholder, name, value)?;
                 Some(Swap { header: name.clone(), form, credential })
             });
-            swaps.push(swap.ok_or_else(|| foreign(format!("the {name} header")))?);
+            swaps.push(swap.ok_or_else(|| CredentialRefusal::ForeignInHeader(name.clone()))?);
         }
         if !swaps.is_empty() && !route.secure {
-            return Err("a credential is only sent over TLS".into());
+            return Err(CredentialRefusal::Cleartext);
         }
         Ok(swaps)
     }
@@ -157,7 +197,7 @@ impl Credentials {
     ) -> Vec<Event> {
         let target = &route.target;
         // Trailers come too late to be vetted. In HTTP/1 they go out only if this header names them.
-        if self.guard(target) {
+        if self.refuses_other_credentials_at(target) {
             request.headers_mut().remove(TRAILER);
             if request.version() == Version::HTTP_2 && !request.body().is_end_stream() {
                 let body = std::mem::take(request.body_mut());
@@ -177,8 +217,10 @@ impl Credentials {
         }
         let mut uses = Vec::new();
         for Swap { header, form, credential } in swaps {
-            request.headers_mut().extend(credential.header(&form).map(|value| (header, value)));
-            uses.push(credential.used(target));
+            if let Some(value) = credential.header(&form) {
+                request.headers_mut().extend([(header, value)]);
+                uses.push(credential.used(target));
+            }
         }
         uses.extend(self.add_login(route, request));
         uses
@@ -190,12 +232,15 @@ impl Credentials {
         if !route.secure || !download {
             return None;
         }
-        let serves = |login: &&Login| login.source.serves(&route.target, request.uri().path());
-        let login = self.logins.iter().filter(serves).max_by_key(|l| l.source.url.path.len())?;
+        let serves = |login: &&Login| {
+            registry_login::serves(&login.registry, &route.target, request.uri().path())
+        };
+        let login =
+            self.logins.iter().filter(serves).max_by_key(|login| login.registry.url.path.len())?;
         request
             .headers_mut()
             .insert(AUTHORIZATION, sensitive(login.authorization.expose_secret())?);
-        Some(used(&route.target, "the registry login", &login.source.origin()))
+        Some(used(&route.target, "the registry login", &login.registry.origin()))
     }
 
     /// The header for a request of the egress process's own.
@@ -214,12 +259,16 @@ impl Credentials {
         let declared = self.present_for(target).filter_map(|declared| declared.secret.as_ref());
         let mut secrets: Vec<String> =
             declared.map(|secret| secret.expose_secret().into()).collect();
-        for login in self.logins.iter().filter(|login| login.source.url.endpoint == *target) {
+        for login in self.logins.iter().filter(|login| login.registry.url.endpoint == *target) {
             secrets.extend(headers::secrets_in(login.authorization.expose_secret()));
         }
-        secrets
-            .extend(proxy_login.iter().flat_map(HeaderValue::to_str).flat_map(headers::secrets_in));
-        (!secrets.is_empty()).then(|| Arc::new(Echoes::of(&secrets)))
+        if let Some(login) = proxy_login.as_ref().and_then(|login| login.to_str().ok()) {
+            secrets.extend(headers::secrets_in(login));
+        }
+        if secrets.is_empty() {
+            return None;
+        }
+        Some(Arc::new(Echoes::of(&secrets)))
     }
 }
 

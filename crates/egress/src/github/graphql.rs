@@ -1,6 +1,6 @@
 //! GraphQL requests. Every operation in a document is checked, whichever one is asked for.
 
-use super::{Project, Repository};
+use super::project::{GitHubRefusal, Project, Repository};
 use apollo_parser::Parser;
 use apollo_parser::cst::{self, CstNode, Definition, Selection};
 use serde_json::{Map, Value};
@@ -11,7 +11,6 @@ const MAX_TOKENS: usize = 50_000;
 const MAX_CLAIMS: usize = 16;
 /// Each use of a variable copies its value, and a document may make many.
 const MAX_COPIED: usize = 4 << 20;
-const TOO_LARGE: &str = "the GraphQL document is malformed, or too large to check";
 
 const MUTATIONS: [&str; 35] = [
     "addAssigneesToAssignable",
@@ -97,12 +96,11 @@ pub enum Claim {
 }
 
 /// The claims on which the request may pass.
-pub fn judge(project: &Project, body: &Value) -> Result<Vec<Claim>, String> {
+pub fn judge(project: &Project, body: &Value) -> Result<Vec<Claim>, GitHubRefusal> {
     let known = |key: &String| matches!(key.as_str(), "query" | "variables" | "operationName");
     let plain = body.as_object().is_some_and(|body| body.keys().all(known))
         && matches!(body["variables"], Value::Null | Value::Object(_));
-    let query =
-        body["query"].as_str().filter(|_| plain).ok_or("the body isn't one GraphQL request")?;
+    let query = body["query"].as_str().filter(|_| plain).ok_or(GitHubRefusal::NotOneRequest)?;
     // Parsers disagree on where these end a comment or a block string.
     let unclear =
         query.replace("\r\n", "\n").contains(|c: char| c.is_control() && !"\n\t".contains(c))
@@ -110,7 +108,7 @@ pub fn judge(project: &Project, body: &Value) -> Result<Vec<Claim>, String> {
             || query.contains("\"\"\"\"");
     let tree = Parser::new(query).recursion_limit(MAX_DEPTH).token_limit(MAX_TOKENS).parse();
     if unclear || tree.errors().next().is_some() {
-        return Err(TOO_LARGE.into());
+        return Err(GitHubRefusal::Uncheckable);
     }
     let document = tree.document();
     let (mut claims, copied) = (Vec::new(), Cell::new(0));
@@ -121,7 +119,7 @@ pub fn judge(project: &Project, body: &Value) -> Result<Vec<Claim>, String> {
                     .judge(&mut claims)?;
             }
             Definition::FragmentDefinition(_) => {}
-            _ => return Err("the GraphQL document holds more than operations".into()),
+            _ => return Err(GitHubRefusal::NotOnlyOperations),
         }
     }
     let mut fields = document.syntax().descendants().filter_map(cst::Field::cast);
@@ -129,13 +127,13 @@ pub fn judge(project: &Project, body: &Value) -> Result<Vec<Claim>, String> {
         return Err(outside(&text(field.name())));
     }
     if claims.len() > MAX_CLAIMS {
-        return Err(format!("the request names more than {MAX_CLAIMS} objects"));
+        return Err(GitHubRefusal::TooManyObjects { limit: MAX_CLAIMS });
     }
     Ok(claims)
 }
 
-fn outside(field: &str) -> String {
-    format!("the GraphQL field `{field}` would use the token outside the project's repository")
+fn outside(field: &str) -> GitHubRefusal {
+    GitHubRefusal::FieldLeadsOutside(field.to_owned())
 }
 
 fn text(name: Option<cst::Name>) -> String {
@@ -151,7 +149,7 @@ fn leads_elsewhere(field: &cst::Field) -> bool {
         // An issue can lead to another repository, whose files these would then read.
         "object" | "tree" | "file" | "blame" | "submodules" => {
             let path: Vec<String> =
-                ancestors().filter_map(cst::Field::cast).map(|f| text(f.name())).collect();
+                ancestors().filter_map(cst::Field::cast).map(|node| text(node.name())).collect();
             let within = |name: &String| FILES_OF_A_REPOSITORY.contains(&name.as_str());
             fragment.is_some()
                 || !path
@@ -162,7 +160,7 @@ fn leads_elsewhere(field: &cst::Field) -> bool {
         "issues" | "pullRequests" => match parent {
             Some(parent) => !matches!(parent.as_str(), "repository" | "milestone" | "label"),
             None => fragment
-                .and_then(|f| f.type_condition()?.named_type())
+                .and_then(|node| node.type_condition()?.named_type())
                 .is_none_or(|named| text(named.name()) != "Repository"),
         },
         name => ELSEWHERE.contains(&name),
@@ -182,40 +180,45 @@ impl<'a> Operation<'a> {
         definition: &'a cst::OperationDefinition,
         given: &Value,
         copied: &'a Cell<usize>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, GitHubRefusal> {
         let mut operation = Operation { project, definition, variables: Map::new(), copied };
         let declared = definition.variable_definitions().into_iter();
         for variable in declared.flat_map(|list| list.variable_definitions()) {
             let name = text(variable.variable().and_then(|variable| variable.name()));
             let value = match given.get(&name) {
                 Some(value) => operation.copy(value)?,
-                None => operation.value(variable.default_value().and_then(|d| d.value()))?,
+                None => {
+                    operation.value(variable.default_value().and_then(|default| default.value()))?
+                }
             };
             insert_once(&mut operation.variables, name, value)?;
         }
         Ok(operation)
     }
 
-    fn copy(&self, value: &Value) -> Result<Value, String> {
+    fn copy(&self, value: &Value) -> Result<Value, GitHubRefusal> {
         self.copied.set(self.copied.get() + value.to_string().len());
-        if self.copied.get() > MAX_COPIED { Err(TOO_LARGE.into()) } else { Ok(value.clone()) }
+        if self.copied.get() > MAX_COPIED {
+            Err(GitHubRefusal::Uncheckable)
+        } else {
+            Ok(value.clone())
+        }
     }
 
-    fn judge(&self, claims: &mut Vec<Claim>) -> Result<(), String> {
+    fn judge(&self, claims: &mut Vec<Claim>) -> Result<(), GitHubRefusal> {
         let kind = self.definition.operation_type();
         if kind.as_ref().is_some_and(|kind| kind.subscription_token().is_some()) {
-            return Err("a GraphQL subscription can't be checked".into());
+            return Err(GitHubRefusal::Subscription);
         }
         let mutates = kind.is_some_and(|kind| kind.mutation_token().is_some());
         for selection in self.definition.selection_set().iter().flat_map(|set| set.selections()) {
             let Selection::Field(field) = selection else {
-                return Err(
-                    "a fragment at the top of an operation can't be tied to a repository".into()
-                );
+                return Err(GitHubRefusal::TopLevelFragment);
             };
             let name = text(field.name());
             let arguments = field.arguments().into_iter().flat_map(|list| list.arguments());
-            let arguments = self.object(arguments.map(|a| (a.name(), a.value())))?;
+            let arguments =
+                self.object(arguments.map(|argument| (argument.name(), argument.value())))?;
             match name.as_str() {
                 "__typename" => {}
                 _ if mutates => claims.extend(self.mutation(&name, &arguments)?),
@@ -225,7 +228,7 @@ impl<'a> Operation<'a> {
         Ok(())
     }
 
-    fn mutation(&self, name: &str, arguments: &Value) -> Result<Vec<Claim>, String> {
+    fn mutation(&self, name: &str, arguments: &Value) -> Result<Vec<Claim>, GitHubRefusal> {
         let refuse = || self.project.refuse(&format!("the mutation `{name}`"));
         let mut claims = Vec::new();
         let allowed = self.project.may_push && MUTATIONS.contains(&name);
@@ -236,7 +239,7 @@ impl<'a> Operation<'a> {
         Ok(claims)
     }
 
-    fn query(&self, name: &str, arguments: &Value) -> Result<Option<Claim>, String> {
+    fn query(&self, name: &str, arguments: &Value) -> Result<Option<Claim>, GitHubRefusal> {
         let argument = |key: &str| arguments[key].as_str().ok_or_else(|| outside(name));
         match name {
             "__schema" | "__type" | "rateLimit" | "meta" | "viewer" | "user" | "organization"
@@ -258,7 +261,7 @@ impl<'a> Operation<'a> {
     fn object(
         &self,
         entries: impl Iterator<Item = (Option<cst::Name>, Option<cst::Value>)>,
-    ) -> Result<Value, String> {
+    ) -> Result<Value, GitHubRefusal> {
         let mut object = Map::new();
         for (name, value) in entries {
             insert_once(&mut object, text(name), self.value(value)?)?;
@@ -267,12 +270,12 @@ impl<'a> Operation<'a> {
     }
 
     /// Only plain strings matter to a decision. Any other scalar becomes `true`, which names nothing.
-    fn value(&self, value: Option<cst::Value>) -> Result<Value, String> {
+    fn value(&self, value: Option<cst::Value>) -> Result<Value, GitHubRefusal> {
         Ok(match value {
             None | Some(cst::Value::NullValue(_)) => Value::Null,
             Some(cst::Value::Variable(variable)) => {
                 let value = self.variables.get(&text(variable.name()));
-                self.copy(value.ok_or("a GraphQL variable isn't declared")?)?
+                self.copy(value.ok_or(GitHubRefusal::UndeclaredVariable)?)?
             }
             Some(cst::Value::ListValue(list)) => {
                 list.values().map(|value| self.value(Some(value))).collect::<Result<_, _>>()?
@@ -290,10 +293,14 @@ impl<'a> Operation<'a> {
     }
 }
 
-fn insert_once(map: &mut Map<String, Value>, name: String, value: Value) -> Result<(), String> {
+fn insert_once(
+    map: &mut Map<String, Value>,
+    name: String,
+    value: Value,
+) -> Result<(), GitHubRefusal> {
     match map.insert(name, value) {
         None => Ok(()),
-        Some(_) => Err("a name is given twice in the GraphQL document".into()),
+        Some(_) => Err(GitHubRefusal::RepeatedName),
     }
 }
 
@@ -334,7 +341,7 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn claims(query: &str, variables: Value) -> Result<Vec<Claim>, String> {
+    fn claims(query: &str, variables: Value) -> Result<Vec<Claim>, GitHubRefusal> {
         judge(&Project::for_tests(true), &json!({ "query": query, "variables": variables }))
     }
 
@@ -394,13 +401,21 @@ mod tests {
             (&format!("{}{}", "{a".repeat(5000), "}".repeat(5000)), "too large"),
             (&format!("{{a(b:{}{})}}", "[".repeat(9000), "]".repeat(9000)), "too large"),
         ] {
-            let error = claims(query, Value::Null).unwrap_err();
+            let error = claims(query, Value::Null).unwrap_err().to_string();
             assert!(error.contains(reason), "{query}: {error}");
         }
         let repeated = format!("query($v: X) {{ viewer(a: [{}]) {{ id }} }}", "$v ".repeat(9000));
-        assert_eq!(claims(&repeated, json!({"v": "x".repeat(900_000)})), Err(TOO_LARGE.into()));
+        assert_eq!(
+            claims(&repeated, json!({"v": "x".repeat(900_000)})),
+            Err(GitHubRefusal::Uncheckable)
+        );
         let batch = json!([{ "query": "{ viewer { login } }" }]);
-        assert!(judge(&Project::for_tests(true), &batch).unwrap_err().contains("one GraphQL"));
+        assert!(
+            judge(&Project::for_tests(true), &batch)
+                .unwrap_err()
+                .to_string()
+                .contains("one GraphQL")
+        );
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Git and REST requests, which their method and path decide.
 
-use super::{API, Project, Token, WEB};
+use super::project::{API, Project, WEB};
+use crate::credentials::Token;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -109,7 +110,7 @@ fn is_collaboration(method: &str, path: &[&str]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use jail_spec::network::RequestPath;
+    use crate::request_rules::RequestPath;
 
     fn verdict(may_push: bool, request: &str) -> Verdict {
         let (method, url) = request.split_once(' ').unwrap();

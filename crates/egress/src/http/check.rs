@@ -1,15 +1,18 @@
 //! The checks on one request.
 
-use super::{Body, REQUEST_TIME, Route, Scope, empty};
-use crate::credentials::query_names;
-use crate::github::{self, Token};
+use super::session::{REQUEST_TIME, Scope};
+use crate::body::{Body, empty};
+use crate::credentials::{Token, query_names};
+use crate::github::{self, Api};
 use crate::refusal::Refusal;
+use crate::request_rules::{self, RequestPath};
+use crate::route::Route;
 use crate::state::Egress;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use hyper::header::{CONTENT_LENGTH, HOST, UPGRADE};
 use hyper::{Method, Request};
-use jail_spec::network::{Endpoint, HostPattern, RequestPath, RequestRule};
+use jail_spec::network::{Endpoint, HostPattern, RequestRule};
 use jail_spec::{Rule, Tier};
 
 /// The request as the log names it. A query may hold a secret, so it is left out.
@@ -76,7 +79,7 @@ fn route_in_url(request: &Request<Body>) -> Result<Route, Refusal> {
             Err(Refusal::new(target, "port 443 carries only TLS, and port 80 only HTTP"))
         }
         Ok(target) => Ok(Route { target, secure }),
-        Err(why) => Err(Refusal::malformed(authority, why.lines().next().unwrap_or_default())),
+        Err(why) => Err(Refusal::malformed(authority, why)),
     }
 }
 
@@ -86,7 +89,7 @@ pub async fn rules(
     route: &Route,
     request: &mut Request<Body>,
 ) -> Result<Token, Refusal> {
-    let (network, target) = (egress.network(), &route.target);
+    let (network, target) = (egress.policy.network(), &route.target);
     if network.rules_for(target).next().is_none() {
         return Ok(Token::AsSent);
     }
@@ -107,7 +110,7 @@ pub async fn rules(
     let passes = |rule: &Rule<RequestRule>| {
         // A WebSocket starts as a GET and then carries data out.
         let download_only = rule.origin.tier.is_builtin() && rule.value.is_download_only();
-        rule.value.matches(method.as_str(), &path) && !(upgrading && download_only)
+        request_rules::matches(&rule.value, method.as_str(), &path) && !(upgrading && download_only)
     };
     let refuse = |reason: String| {
         Refusal::new(&label, reason).advise(format!(
@@ -125,17 +128,17 @@ pub async fn rules(
                 matches!(rule.value.host.pattern, HostPattern::Exact(_))
             }
             // An agent's own endpoints there, for which it has a token of its own.
-            Tier::Profile => {
-                rule.value.paths.is_some() && !rule.origin.source.starts_with("profile github")
-            }
+            // The GitHub profiles' own rules name no paths, so they lift nothing.
+            Tier::Profile => rule.value.paths.is_some(),
             _ => false,
         };
         is_meant && passes(rule)
     });
     if let Some(profile) = egress.github.as_ref().filter(|_| github::serves(route) && !upgrading) {
-        match profile.judge(egress, route, &path, request, is_lifted).await {
+        let api = Api { upstream: &egress.upstream, credentials: &egress.credentials };
+        match profile.judge(api, route, &path, request, is_lifted).await {
             Ok(Token::Withheld) | Err(_) if is_lifted => {}
-            verdict => return verdict.map_err(refuse),
+            verdict => return verdict.map_err(|why| refuse(why.to_string())),
         }
     }
     network.decide_request(target, passes, false).map(|()| Token::AsSent).map_err(no_rule)

@@ -1,10 +1,12 @@
 //! Takes one request through the checks, to its server and back.
 
-use super::upstream::Outcome;
-use super::{Body, Route, Session, boxed, check, empty};
-use crate::credentials::{Echoes, relay_websocket};
-use crate::github::Token;
+use super::check;
+use super::session::Session;
+use crate::body::{Body, boxed, empty};
+use crate::credentials::{Echoes, Token, relay_websocket};
 use crate::refusal::Refusal;
+use crate::route::Route;
+use crate::upstream::Outcome;
 use hyper::body::{Body as _, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::upgrade::OnUpgrade;
@@ -33,7 +35,7 @@ pub async fn forward(session: &Session, request: &mut Request<Body>) -> Outcome<
     let mut request = std::mem::replace(request, Request::new(empty()));
     let upgrade =
         request.headers().contains_key(header::UPGRADE).then(|| hyper::upgrade::on(&mut request));
-    let sent = session.pool.send(&session.egress, &cleared.route, request).await?;
+    let sent = session.pool.send(&session.egress.upstream, &cleared.route, request).await?;
     Ok(sent.and_then(|response| deliver(session, cleared, response, upgrade)))
 }
 
@@ -41,9 +43,18 @@ async fn clear(session: &Session, request: &mut Request<Body>) -> Result<Cleared
     let egress = &session.egress;
     let route = check::route(&session.scope, request)?;
     let label = check::label(request, &route.target);
-    egress.downloads.prepare(egress, &route, request.method(), request.headers().clone()).await;
+    egress
+        .downloads
+        .prepare(
+            &egress.upstream,
+            &egress.credentials,
+            &route,
+            request.method(),
+            request.headers().clone(),
+        )
+        .await;
     session.cancel_pending();
-    egress.admit(&route.target)?;
+    egress.policy.admit(&route.target)?;
 
     let conflict = session.lengths_conflict.swap(false, Ordering::Relaxed);
     if conflict && request.headers().contains_key(header::TRANSFER_ENCODING) {
@@ -61,8 +72,8 @@ async fn clear(session: &Session, request: &mut Request<Body>) -> Result<Cleared
     let swaps = credentials.vet(&route, request).map_err(refuse)?;
     let token = check::rules(egress, &route, request).await?;
     let uses = credentials.attach(&route, request, swaps, token);
-    let echoes =
-        credentials.echoes(&route.target, egress.dialer.proxy_login().filter(|_| !route.secure));
+    let echoes = credentials
+        .echoes(&route.target, egress.upstream.dialer.proxy_login().filter(|_| !route.secure));
     if echoes.is_some() {
         // Each of these would let an echo arrive in a form that can't be recognised.
         let headers = request.headers_mut();
@@ -90,7 +101,9 @@ fn deliver(
             "it needs a login, and the GitHub token is only for the project's own repository";
         session.egress.reporter.refused(&Refusal::new(&label, reason).about_credentials());
     }
-    uses.into_iter().for_each(|event| session.egress.reporter.report(event));
+    for event in uses {
+        session.egress.reporter.report(event);
+    }
     let refuse = |reason| Refusal::new(&label, reason).with_status(StatusCode::BAD_GATEWAY);
     let headers = response.headers();
     let readable = only_coding(headers, header::TRANSFER_ENCODING, "chunked")
@@ -108,7 +121,7 @@ fn deliver(
     let (mut head, body) = response.into_parts();
     head.version = Version::HTTP_11;
     strip_hop_headers(&mut head.headers, switching);
-    if session.egress.credentials.guard(&route.target) {
+    if session.egress.credentials.refuses_other_credentials_at(&route.target) {
         // A session cookie is a credential too, and would be refused when it came back.
         head.headers.remove(header::SET_COOKIE);
     }
@@ -122,6 +135,7 @@ fn deliver(
 async fn join_upgraded(client: OnUpgrade, server: OnUpgrade, echoes: Option<Arc<Echoes>>) {
     let Ok((client, server)) = tokio::try_join!(client, server) else { return };
     let (mut client, mut server) = (TokioIo::new(client), TokioIo::new(server));
+    // An error closes both ends, which is all that a relay can do about it.
     let _ = match echoes {
         Some(echoes) => relay_websocket(client, server, echoes).await,
         None => tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop),

@@ -1,14 +1,14 @@
 //! The run's certificate authority. Its key never leaves this process's memory.
 
-use crate::lock;
+use crate::sync::lock;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
 };
 use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use std::collections::HashMap;
-use std::error::Error;
 use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, UNIX_EPOCH};
@@ -17,6 +17,14 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_CACHED: usize = 256;
 
 type Protocols = Vec<Vec<u8>>;
+
+#[derive(Debug, thiserror::Error)]
+enum IssueError {
+    #[error(transparent)]
+    Sign(#[from] rcgen::Error),
+    #[error(transparent)]
+    Tls(#[from] rustls::Error),
+}
 
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
@@ -53,7 +61,7 @@ impl Authority {
         Ok(servers.entry(key).or_insert(Arc::new(config)).clone())
     }
 
-    fn issue(&self, name: &str) -> Result<ServerConfig, Box<dyn Error + Send + Sync>> {
+    fn issue(&self, name: &str) -> Result<ServerConfig, IssueError> {
         let mut params = params(vec![name.to_owned()], "jail")?;
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
@@ -61,7 +69,7 @@ impl Authority {
         params.use_authority_key_identifier_extension = true; // Python's strict mode asks for it.
         let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
-        let mut config = ServerConfig::builder_with_provider(super::provider())
+        let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
@@ -69,6 +77,14 @@ impl Authority {
         config.send_tls13_tickets = 0;
         Ok(config)
     }
+}
+
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is small and quick to start"
+)]
+pub fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 fn params(names: Vec<String>, subject: &str) -> Result<CertificateParams, rcgen::Error> {

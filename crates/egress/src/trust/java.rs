@@ -1,27 +1,33 @@
-//! Java reads no PEM, so it gets the same roots as a PKCS #12 store with no password.
+//! Java reads no PEM, so it gets the same roots as a PKCS #12 store (RFC 7292) with no password.
+//!
+//! Key store crates always encrypt, and Java would then need a password on its command line.
+//! So the store is put together from DER values, and the system's roots are appended to it unread.
 
-use super::{append, content};
+use super::pem;
+use der::asn1::ObjectIdentifier as Oid;
+use der::{Encode, Header, Length, Tag, TagNumber};
+use jail_sys::{files, search_path};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-const SEQUENCE: u8 = 0x30;
-const SET: u8 = 0x31;
-const OCTETS: u8 = 0x04;
-const EXPLICIT: u8 = 0xa0;
-// Object identifiers, with their tags and lengths.
-const DATA: &[u8] = b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x01";
-const CERTIFICATE_BAG: &[u8] = b"\x06\x0b\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01\x03";
-const X509: &[u8] = b"\x06\x0a\x2a\x86\x48\x86\xf7\x0d\x01\x09\x16\x01";
-/// 2.16.840.1.113894.746875.1.1, which makes Java take a certificate for a root.
-const TRUSTED_FOR: &[u8] = b"\x06\x0c\x60\x86\x48\x01\x86\xf9\x66\xad\xca\x7b\x01\x01";
-const ANY_USE: &[u8] = b"\x06\x04\x55\x1d\x25\x00";
-const VERSION_3: &[u8] = b"\x02\x01\x03";
+const VERSION: u8 = 3;
+const EXPLICIT: Tag = Tag::ContextSpecific { constructed: true, number: TagNumber(0) };
+const DATA: Oid = Oid::new_unwrap("1.2.840.113549.1.7.1");
+const CERTIFICATE_BAG: Oid = Oid::new_unwrap("1.2.840.113549.1.12.10.1.3");
+const X509: Oid = Oid::new_unwrap("1.2.840.113549.1.9.22.1");
+/// This attribute makes Java take a certificate for a root.
+const TRUSTED_FOR: Oid = Oid::new_unwrap("2.16.840.1.113894.746875.1.1");
+const ANY_USE: Oid = Oid::new_unwrap("2.5.29.37.0");
 
-pub fn is_installed(search_path: &[PathBuf]) -> bool {
-    std::env::var_os("JAVA_HOME").is_some() || search_path.iter().any(|d| d.join("java").exists())
+/// The folder in the state folder that keeps the system's roots as bags. Its name has the version.
+const CACHE: &str = "java-roots-1";
+
+pub fn is_installed(folders: &[PathBuf]) -> bool {
+    std::env::var_os("JAVA_HOME").is_some()
+        || search_path::programs("java".as_ref(), folders).next().is_some()
 }
 
 pub fn options(store: &str, others: &[String]) -> String {
@@ -32,34 +38,38 @@ pub fn options(store: &str, others: &[String]) -> String {
     [&own].into_iter().chain(others).map(quote).collect::<Vec<_>>().join(" ")
 }
 
-/// Writes a store with the certificates in `first` and in the `system`'s bundle, both PEM.
+/// Writes a store with the certificates in `own` and in the `system`'s bundle, both PEM.
 pub fn write_store(
     store: &mut File,
-    first: &[u8],
+    own: &[u8],
     system: Option<&File>,
     state_dir: &Path,
 ) -> io::Result<()> {
-    let mut bags = bags(first);
-    let cached = system.and_then(|system| cached_bags(system, state_dir).ok());
-    if let Some(system) = system.filter(|_| cached.is_none()) {
-        bags.extend(self::bags(&content(system)?));
+    let mut first = bags(own).map_err(io::Error::other)?;
+    let mut cached = None;
+    if let Some(system) = system {
+        match cached_bags(system, &state_dir.join(CACHE)) {
+            Ok(file) => cached = Some(file),
+            Err(error) => {
+                tracing::debug!("Java's roots can't be kept, and are converted afresh: {error}");
+                first.extend(bags(&pem::content(system)?).map_err(io::Error::other)?);
+            }
+        }
     }
-    let size = bags.len()
-        + cached.as_ref().map_or(Ok(0), |file| file.metadata().map(|m| m.len()))? as usize;
-    // All that goes around the certificates comes before them.
-    let mut head = Vec::new();
-    for (tags, before) in [(&[EXPLICIT, OCTETS, SEQUENCE][..], DATA), (&[SEQUENCE], &[])].repeat(2)
-    {
-        head = [before, &heads(tags, head.len() + size), &head].concat();
+    let unwritten = match &cached {
+        Some(file) => file.metadata()?.len() as usize,
+        None => 0,
+    };
+    store.write_all(&pfx(Value { bytes: first, unwritten }).map_err(io::Error::other)?)?;
+    if let Some(file) = &cached {
+        pem::append(store, file)?;
     }
-    let outer = heads(&[SEQUENCE], VERSION_3.len() + head.len() + size);
-    store.write_all(&[&outer, VERSION_3, &head, &bags].concat())?;
-    cached.iter().try_for_each(|cached| append(store, cached))
+    Ok(())
 }
 
-/// The system's roots in the store's form. Converting them would take a tenth of each launch.
-fn cached_bags(system: &File, state_dir: &Path) -> io::Result<File> {
-    let (folder, metadata) = (state_dir.join("java-roots-1"), system.metadata()?);
+/// The system's roots as bags. They are kept, because converting them at each launch is slow.
+fn cached_bags(system: &File, cache: &Path) -> io::Result<File> {
+    let metadata = system.metadata()?;
     let name = format!(
         "{}-{}-{}.{}",
         metadata.ino(),
@@ -67,49 +77,74 @@ fn cached_bags(system: &File, state_dir: &Path) -> io::Result<File> {
         metadata.ctime(),
         metadata.ctime_nsec()
     );
-    File::open(folder.join(&name)).or_else(|_| {
-        let _ = fs::remove_dir_all(&folder);
-        fs::create_dir(&folder)?;
-        let temporary = folder.join(std::process::id().to_string());
-        let mut file = File::options().read(true).write(true).create_new(true).open(&temporary)?;
-        file.write_all(&bags(&content(system)?))?;
-        file.sync_data()?;
-        fs::rename(temporary, folder.join(name)).map(|()| file)
-    })
-}
-
-fn bags(bundle: &[u8]) -> Vec<u8> {
-    let trusted = der(SET, &[&der(SEQUENCE, &[TRUSTED_FOR, &der(SET, &[ANY_USE])])]);
-    let bag = |certificate: CertificateDer<'_>| {
-        let value =
-            nest(&[EXPLICIT, SEQUENCE], &[X509, &nest(&[EXPLICIT, OCTETS], &[&certificate])]);
-        der(SEQUENCE, &[CERTIFICATE_BAG, &value, &trusted])
-    };
-    CertificateDer::pem_slice_iter(bundle).flatten().map(bag).collect::<Vec<_>>().concat()
-}
-
-fn der(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
-    nest(&[tag], parts)
-}
-
-/// `parts`, wrapped in each of `tags`, the outermost first.
-fn nest(tags: &[u8], parts: &[&[u8]]) -> Vec<u8> {
-    let mut out = heads(tags, parts.iter().map(|part| part.len()).sum());
-    parts.iter().for_each(|part| out.extend_from_slice(part));
-    out
-}
-
-/// What comes before `size` bytes that are wrapped in each of `tags`.
-fn heads(tags: &[u8], size: usize) -> Vec<u8> {
-    let mut out = Vec::new();
-    for tag in tags.iter().rev() {
-        let length = size + out.len();
-        let digits = &length.to_be_bytes()[length.leading_zeros() as usize / 8..];
-        let head = match length {
-            ..0x80 => vec![*tag, length as u8],
-            _ => [&[*tag, 0x80 | digits.len() as u8], digits].concat(),
-        };
-        out.splice(..0, head);
+    if let Ok(file) = File::open(cache.join(&name)) {
+        return Ok(file);
     }
-    out
+    let bags = bags(&pem::content(system)?).map_err(io::Error::other)?;
+    files::remove_tree(cache)?;
+    std::fs::create_dir(cache)?;
+    files::replace_at(File::open(cache)?, name.as_ref(), 0o600, |file| {
+        file.write_all(&bags)?;
+        file.sync_data()
+    })?;
+    File::open(cache.join(name))
+}
+
+/// DER that is built from the inside out. Its last `unwritten` bytes are appended by the caller.
+struct Value {
+    bytes: Vec<u8>,
+    unwritten: usize,
+}
+
+impl Value {
+    fn whole(bytes: Vec<u8>) -> Self {
+        Value { bytes, unwritten: 0 }
+    }
+
+    fn after(self, first: &impl Encode) -> der::Result<Self> {
+        Ok(Value { bytes: [first.to_der()?, self.bytes].concat(), ..self })
+    }
+
+    fn within(self, tag: Tag) -> der::Result<Self> {
+        let length = Length::try_from(self.bytes.len() + self.unwritten)?;
+        self.after(&Header::new(tag, length))
+    }
+
+    /// A `ContentInfo` or a `CertBag`. Each is a type and then some bytes.
+    fn typed(self, kind: Oid) -> der::Result<Self> {
+        self.within(Tag::OctetString)?.within(EXPLICIT)?.after(&kind)?.within(Tag::Sequence)
+    }
+}
+
+fn pfx(bags: Value) -> der::Result<Vec<u8>> {
+    let safe_contents = bags.within(Tag::Sequence)?;
+    let authenticated_safe = safe_contents.typed(DATA)?.within(Tag::Sequence)?;
+    Ok(authenticated_safe.typed(DATA)?.after(&VERSION)?.within(Tag::Sequence)?.bytes)
+}
+
+/// One `SafeBag` after another. A damaged certificate is left out, and so is not trusted.
+fn bags(bundle: &[u8]) -> der::Result<Vec<u8>> {
+    let uses = Value::whole(ANY_USE.to_der()?).within(Tag::Set)?;
+    let attributes = uses.after(&TRUSTED_FOR)?.within(Tag::Sequence)?.within(Tag::Set)?;
+    let mut bags = Vec::new();
+    for certificate in CertificateDer::pem_slice_iter(bundle).flatten() {
+        let mut fields = Value::whole(certificate.to_vec()).typed(X509)?.within(EXPLICIT)?;
+        fields.bytes.extend(&attributes.bytes);
+        bags.extend(fields.after(&CERTIFICATE_BAG)?.within(Tag::Sequence)?.bytes);
+    }
+    Ok(bags)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bag_has_the_bytes_that_version_1_of_the_cache_holds() {
+        let expected = b"\x30\x3e\x06\x0b\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01\x03\
+            \xa0\x15\x30\x13\x06\x0a\x2a\x86\x48\x86\xf7\x0d\x01\x09\x16\x01\xa0\x05\x04\x03der\
+            \x31\x18\x30\x16\x06\x0c\x60\x86\x48\x01\x86\xf9\x66\xad\xca\x7b\x01\x01\
+            \x31\x06\x06\x04\x55\x1d\x25\x00";
+        assert_eq!(bags(&pem::encode(b"der")).unwrap(), expected);
+    }
 }

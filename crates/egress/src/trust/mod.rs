@@ -1,21 +1,20 @@
 //! Whom the egress process trusts upstream, and how clients inside come to trust it.
 
 mod authority;
+mod files;
 mod java;
+mod pem;
 
-use crate::{Ready, Settings};
-use authority::Authority;
-use base64::prelude::{BASE64_STANDARD, Engine};
+use authority::{Authority, provider};
+use files::CertificateFiles;
+use jail_spec::messages::EgressEnvironment;
 use jail_spec::text::printable;
-use jail_tools::registries::program::is_in_reach_of_jail;
-use rustix::fs::{Mode, OFlags};
-use rustls::crypto::CryptoProvider;
+use jail_spec::{EgressSpec, Explain, Notice, Origin};
+use jail_sys::programs::Programs;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -26,108 +25,116 @@ const SYSTEM_BUNDLES: [&str; 5] = [
     "/etc/ssl/certs/ca-bundle.crt",
     "/etc/ssl/cert.pem",
 ];
-/// Each of these replaces its tool's roots, so it has to name the whole bundle.
-const BUNDLE_VARIABLES: [&str; 13] = [
-    "SSL_CERT_FILE",
-    "NIX_SSL_CERT_FILE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "PIP_CERT",
-    "REQUESTS_CA_BUNDLE",
-    "CARGO_HTTP_CAINFO",
-    "AWS_CA_BUNDLE",
-    "DENO_CERT",
-    "HTTPLIB2_CA_CERTS",
-    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-    "HEX_CACERTS_PATH",
-    "npm_config_cafile", // A `cafile` in the system's npmrc would beat NODE_EXTRA_CA_CERTS.
-];
-const BUNDLE: &str = "ca-bundle.pem";
-const EXTRA: &str = "ca-extra.pem";
-const JAVA_STORE: &str = "ca-java.p12";
-const MAX_FILE: u64 = 4 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TrustError {
+    #[error("can't make the run's CA: {0}")]
+    Authority(rcgen::Error),
+    #[error("{origin}: can't use {}: {source}", printable(path))]
+    CaFile { origin: Origin, path: PathBuf, source: io::Error },
+    #[error("can't write the run's certificates: {0}")]
+    Write(io::Error),
+}
+
+impl Explain for TrustError {
+    fn remedy(&self) -> Option<String> {
+        match self {
+            Self::CaFile { .. } => Some("name a file of PEM certificates".into()),
+            Self::Write(error) if error.kind() == io::ErrorKind::NotFound => {
+                Some("something removed the run's temporary folder; start again".into())
+            }
+            Self::Write(_) => Some("free some space".into()),
+            Self::Authority(_) => None,
+        }
+    }
+}
 
 pub struct Trust {
     authority: Authority,
     /// The system's roots, and the user's as PEM. Parsing waits for the first connection that needs it.
-    system: Option<File>,
+    system: Option<Arc<File>>,
     added: Vec<u8>,
     clients: OnceLock<[Arc<ClientConfig>; 2]>,
 }
 
-pub type WriteFiles = Box<dyn FnOnce(&Trust, &OwnedFd) -> Result<(), String>>;
+/// Makes the run's CA and reads the user's roots. The files wait for the support folder.
+pub fn prepare(
+    spec: &EgressSpec,
+    programs: Programs,
+    environment: &mut EgressEnvironment,
+) -> Result<(Trust, CertificateFiles), TrustError> {
+    let notices = &mut environment.notices;
+    let authority = Authority::new().map_err(TrustError::Authority)?;
+    let system_path = SYSTEM_BUNDLES.iter().map(Path::new).find(|path| path.is_file());
+    let system = system_path.and_then(|path| open_system_bundle(path, notices));
 
-impl Trust {
-    pub fn new(settings: &Settings, ready: &mut Ready) -> Result<(Self, WriteFiles), String> {
-        let authority = Authority::new().map_err(|e| format!("can't make the run's CA: {e}"))?;
-        let system = SYSTEM_BUNDLES.iter().map(Path::new).find(|path| path.is_file());
-        let named = |name: &str| std::env::var_os(name).map(PathBuf::from);
-        let is_system = |path: &PathBuf| Some(path.as_path()) == system;
-        // Other programs pass over such a variable when its file is missing.
-        let from_variable = |name: &str| {
-            let path = named(name).filter(|path| !is_system(path));
-            path.and_then(|path| certificates_in(&path).ok()).unwrap_or_default()
+    let mut added = Vec::new();
+    // A command that could write this file could choose who gets the real keys.
+    if path_in("SSL_CERT_FILE").is_some_and(|path| programs.is_distrusted(&path)) {
+        let text = "SSL_CERT_FILE names a file that the jail can write, so it is left out";
+        notices.push(
+            Notice::new(text).with_remedy("to trust it anyway, list it under network.ca_files"),
+        );
+    } else {
+        added = roots_in_variable("SSL_CERT_FILE", system_path, notices);
+    }
+    for rule in &spec.network.ca_files {
+        let failed = |source| TrustError::CaFile {
+            origin: rule.origin.clone(),
+            path: rule.value.clone(),
+            source,
         };
-        // A command that could write this file could choose who gets the real keys.
-        let is_planted = named("SSL_CERT_FILE").is_some_and(|path| is_in_reach_of_jail(&path));
-        let mut added = if is_planted { Vec::new() } else { from_variable("SSL_CERT_FILE") };
-        ready.notices.extend(is_planted.then(|| {
-            jail_spec::Notice::new(
-                "SSL_CERT_FILE names a file that the jail can write, so it is left out",
-            )
-            .with_remedy("to trust it anyway, list it under network.ca_files")
-        }));
-        for rule in &settings.network.ca_files {
-            added.extend(certificates_in(&rule.value).map_err(|error| {
-                let (origin, path) = (&rule.origin, printable(&rule.value));
-                format!("{origin}: can't use {path}: {error}\nname a file of PEM certificates")
-            })?);
-        }
-        let own = pem(authority.certificate());
-        let inside = |name: &str| settings.support_dir.join(name).to_string_lossy().into_owned();
-        ready.variables.extend(BUNDLE_VARIABLES.map(|name| (name.to_owned(), inside(BUNDLE))));
-        // Node has roots of its own, and parses the extra ones at every start.
-        let wants_all = named("NODE_EXTRA_CA_CERTS").is_some_and(|path| is_system(&path));
-        let for_node = inside(if wants_all { BUNDLE } else { EXTRA });
-        ready.variables.push(("NODE_EXTRA_CA_CERTS".into(), for_node));
-        let has_java = java::is_installed(&settings.search_path);
-        ready.variables.extend(has_java.then(|| {
-            ("JAVA_TOOL_OPTIONS".into(), java::options(&inside(JAVA_STORE), &settings.java_options))
-        }));
-        let trust = Trust {
-            authority,
-            system: system.and_then(|path| open(path).ok()),
-            added,
-            clients: OnceLock::new(),
-        };
-        let extra = [&own[..], &trust.added, &from_variable("NODE_EXTRA_CA_CERTS")].concat();
-        let first = [&own[..], &trust.added].concat();
-        let state_dir = settings.state_dir.clone();
-        let write = move |trust: &Trust, folder: &OwnedFd| -> io::Result<()> {
-            create(folder, EXTRA)?.write_all(&extra)?;
-            let mut bundle = create(folder, BUNDLE)?;
-            bundle.write_all(&first)?;
-            trust.system.iter().try_for_each(|system| append(&bundle, system))?;
-            if has_java {
-                java::write_store(
-                    &mut create(folder, JAVA_STORE)?,
-                    &first,
-                    trust.system.as_ref(),
-                    &state_dir,
-                )?;
-            }
-            Ok(())
-        };
-        Ok((
-            trust,
-            Box::new(move |trust, folder| {
-                write(trust, folder).map_err(|error| {
-                    format!("can't write the run's certificates: {error}\nfree some space")
-                })
-            }),
-        ))
+        added.extend(pem::certificates_in(&rule.value).map_err(failed)?);
     }
 
+    let files = CertificateFiles {
+        own: [&pem::encode(authority.certificate())[..], &added].concat(),
+        for_node: roots_in_variable("NODE_EXTRA_CA_CERTS", system_path, notices),
+        node_wants_system: path_in("NODE_EXTRA_CA_CERTS")
+            .is_some_and(|path| Some(&*path) == system_path),
+        system: system.clone(),
+        has_java: java::is_installed(&spec.search_path),
+        state_dir: spec.state_dir.clone(),
+    };
+    environment.variables.extend(files.variables(spec));
+    Ok((Trust { authority, system, added, clients: OnceLock::new() }, files))
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn open_system_bundle(path: &Path, notices: &mut Vec<Notice>) -> Option<Arc<File>> {
+    match pem::open(path) {
+        Ok(file) => Some(Arc::new(file)),
+        Err(error) => {
+            let text = format!("can't use the system's roots in {}: {error}", printable(path));
+            notices.push(Notice::new(text).with_remedy(
+                "HTTPS will fail until you mend it, or list roots under network.ca_files",
+            ));
+            None
+        }
+    }
+}
+
+/// Other programs pass over such a variable when its file is unusable, so the run goes on too.
+fn roots_in_variable(variable: &str, system: Option<&Path>, notices: &mut Vec<Notice>) -> Vec<u8> {
+    let Some(path) = path_in(variable).filter(|path| Some(path.as_path()) != system) else {
+        return Vec::new();
+    };
+    match pem::certificates_in(&path) {
+        Ok(roots) => roots,
+        Err(error) => {
+            let text = format!("{variable}: can't use {}: {error}", printable(&path));
+            notices.push(Notice::new(text).with_remedy(
+                "it is left out; name a file of PEM certificates, or unset the variable",
+            ));
+            Vec::new()
+        }
+    }
+}
+
+impl Trust {
     /// For facing a client inside as `name`.
     pub fn server(&self, name: &str, http2: bool) -> io::Result<Arc<ServerConfig>> {
         self.authority.server(name, protocols(http2))
@@ -139,9 +146,12 @@ impl Trust {
             return Ok(clients[usize::from(http2)].clone());
         }
         let mut store = RootCertStore::empty();
-        for roots in
-            [&self.system.as_ref().map(content).transpose()?.unwrap_or_default(), &self.added]
-        {
+        let system = match &self.system {
+            Some(file) => pem::content(file)?,
+            None => Vec::new(),
+        };
+        for roots in [&system, &self.added] {
+            // A damaged root is left out, so a server that needs it is refused.
             store.add_parsable_certificates(CertificateDer::pem_slice_iter(roots).flatten());
         }
         let config = ClientConfig::builder_with_provider(provider())
@@ -158,54 +168,6 @@ impl Trust {
     }
 }
 
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but is small and quick to start"
-)]
-fn provider() -> Arc<CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
-}
-
 fn protocols(http2: bool) -> Vec<Vec<u8>> {
     ["h2", "http/1.1", "http/1.0"][usize::from(!http2)..].iter().map(|&name| name.into()).collect()
-}
-
-fn create(folder: &OwnedFd, name: &str) -> io::Result<File> {
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    Ok(rustix::fs::openat(folder, name, flags, Mode::from(0o444))?.into())
-}
-
-/// Copies all of `from`, within the kernel.
-fn append(to: &File, from: &File) -> io::Result<()> {
-    let mut offset = 0;
-    while rustix::fs::sendfile(to, from, Some(&mut offset), MAX_FILE as usize)? > 0 {}
-    Ok(())
-}
-
-fn open(path: &Path) -> io::Result<File> {
-    let metadata = path.metadata()?;
-    if !metadata.is_file() || metadata.len() > MAX_FILE {
-        return Err(io::Error::other("it is not a plain file of 4 MiB or less"));
-    }
-    File::open(path)
-}
-
-fn content(file: &File) -> io::Result<Vec<u8>> {
-    let mut content = vec![0; file.metadata()?.len().min(MAX_FILE) as usize];
-    file.read_exact_at(&mut content, 0).map(|()| content)
-}
-
-/// Only the certificates: the result goes inside, and such a file may hold a key as well.
-fn certificates_in(path: &Path) -> io::Result<Vec<u8>> {
-    let found: Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(&content(&open(path)?)?).collect();
-    match found {
-        Ok(found) if !found.is_empty() => Ok(found.iter().flat_map(|der| pem(der)).collect()),
-        _ => Err(io::Error::other("it holds no certificate, or a damaged one")),
-    }
-}
-
-fn pem(der: &[u8]) -> Vec<u8> {
-    let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
-    format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n").into_bytes()
 }

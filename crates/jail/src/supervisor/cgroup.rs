@@ -62,7 +62,8 @@ impl Cgroup {
             for_helpers: None,
         };
         if delegation.must_vacate {
-            let for_helpers = made.for_helpers.insert(parent.join(format!("{PREFIX}{pid}.helpers")));
+            let for_helpers =
+                made.for_helpers.insert(parent.join(format!("{PREFIX}{pid}.helpers")));
             fs::create_dir(&*for_helpers)?;
             move_members(parent, for_helpers)?;
             switch_controllers(parent, '+')?;

@@ -24,12 +24,9 @@ impl Egress {
         const STEP: &str = "start the egress process";
         let (channel, to_supervisor) = Channel::pair().map_err(Error::at(STEP))?;
         let links = [to_supervisor.as_fd(), to_init.as_fd()];
-        let body = || {
-            let _process = tracing::debug_span!(parent: None, "helper", name = "egress").entered();
-            match detach(links) {
-                Ok([to_supervisor, to_init]) => jail_egress::run(spec, to_supervisor, to_init),
-                Err(_) => EXIT_REFUSED.into(),
-            }
+        let body = || match detach(links) {
+            Ok([to_supervisor, to_init]) => jail_egress::run(spec, to_supervisor, to_init),
+            Err(_) => EXIT_REFUSED.into(),
         };
         let pid = fork_keeping(&links, body).map_err(Error::at(STEP))?;
         Ok(Egress { _process: Child::new(pid), channel })

@@ -17,7 +17,9 @@ pub enum Error {
     NoModeLeft { no_namespaces: Failure, ceiling: Origin },
     #[error("{mode} mode doesn't work here: {source}")]
     ModeFailed { mode: Mode, source: jail_launcher::Error },
-    #[error("{0}: limits.processes can't be enforced: root is exempt from the rlimit, and no cgroup v2 is delegated")]
+    #[error(
+        "{0}: limits.processes can't be enforced: root is exempt from the rlimit, and no cgroup v2 is delegated"
+    )]
     ProcessLimitUnenforceable(Origin),
     #[error("[limits] can't be enforced: can't make a cgroup in {}: {source}", printable(parent))]
     Cgroup { parent: PathBuf, source: io::Error },
@@ -25,6 +27,8 @@ pub enum Error {
     Publish { port: u16, source: io::Error },
     #[error("{origin}: can't reach /dev/log: {source}")]
     Syslog { origin: Origin, source: io::Error },
+    #[error("THE PROJECT MAY HOLD PLANTED FILES: the check at exit failed: {}", .0.cause)]
+    NotQuarantined(Failure),
     #[error("the egress process died, so the run was ended")]
     EgressDied,
     #[error("{0} sent a message out of turn, so the run was ended")]
@@ -58,6 +62,9 @@ impl Explain for Error {
             Error::Cgroup { .. } => "mend the cgroup's delegation, or remove the limits",
             Error::Publish { .. } => "free the port, or choose another",
             Error::Syslog { .. } => "start syslog or journald, or remove `log.syslog`",
+            Error::NotQuarantined(_) => {
+                "look for new hooks and settings files before you run anything in it"
+            }
             Error::EgressDied | Error::OutOfTurn(_) | Error::Step { .. } => {
                 "start again; --verbose shows each step"
             }

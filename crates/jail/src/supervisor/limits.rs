@@ -50,8 +50,9 @@ pub fn prepare(limits: &Limits, mechanisms: &Mechanisms) -> Result<PreparedLimit
         let notice = Notice::weakening(
             "limits.memory counts for each process, and not for all together, as no cgroup v2 is delegated",
         );
-        prepared.notice =
-            Some(notice.with_remedy("start jail under `systemd-run --user --scope -p Delegate=yes`"));
+        prepared.notice = Some(
+            notice.with_remedy("start jail under `systemd-run --user --scope -p Delegate=yes`"),
+        );
     }
     Ok(prepared)
 }

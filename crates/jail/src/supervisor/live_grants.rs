@@ -58,8 +58,9 @@ impl<'a> LiveGrants<'a> {
 
     fn allow_host(&self, rule: &HostRule, egress: &Egress) -> Result<()> {
         control::check_host(self.policy, rule)?;
-        let takes_it =
-            |address: &SocketAddr| address.ip().is_unspecified() && Some(address.port()) == rule.port;
+        let takes_it = |address: &SocketAddr| {
+            address.ip().is_unspecified() && Some(address.port()) == rule.port
+        };
         if self.spec.gate.is_none() && !self.spec.listeners.iter().any(takes_it) {
             return Err(GrantError::NoListener(rule.clone()).into());
         }

@@ -1,190 +1,148 @@
-//! One run, from the command line to the exit status.
+//! The supervisor: the process that the user starts. It stays outside with the user's own rights,
+//! starts the helpers, and tidies up after them. [`run`] is the whole launch, in order.
 
 mod agent;
+pub mod cgroup;
 mod egress;
+mod error;
+mod learn;
+mod limits;
+mod live_grants;
 pub mod mode;
+mod post_run;
 mod report;
-mod repository;
 mod session;
+mod signals;
+mod terminal;
 
 use crate::Result;
-use crate::arguments::{Launch, Options};
-use crate::output::failed;
+use crate::arguments::Launch;
+use crate::inputs::Inputs;
+use cgroup::Cgroup;
 use egress::Egress;
-use jail_launcher::covers::Covers;
-use jail_launcher::{Init, Order, Start, limits, probe, terminal};
-use jail_resolve::{Extras, Survey};
-use jail_spec::Mode;
-use jail_spec::text::{printable, shell_word};
-use jail_state::runs;
-use jail_state::runs::Run;
-use jail_sys::signal::Inherited;
-use jail_tools::registries::Discovery;
-use nix::sys::signal::SigSet;
+use error::Error;
+use jail_launcher::{OvermountWatcher, probe};
+use jail_policy::Policy;
+use jail_resolve::{Layout, Places, Specs};
+use jail_spec::messages::InitCommand;
+use jail_spec::{Mechanisms, Notice};
+use jail_state::runs::{PendingRun, Run};
+use jail_sys::files::FileError;
+use jail_tools::agent::{SharedLogin, import_agent_config};
+use live_grants::LiveGrants;
+use mode::{Attempt, Chosen};
+use post_run::Snapshot;
 use report::Reporter;
 use session::Session;
-use std::ffi::OsString;
-use std::mem::ManuallyDrop;
-use std::os::fd::AsFd;
-use std::time::Duration;
+use signals::Signals;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::net::UnixListener;
+use terminal::Terminal;
 
+/// Runs the command in a jail, and returns its exit status. An error before step 6 means that
+/// nothing of the user's has run. Dropping `init` or `egress` ends that process.
 pub fn run(launch: &Launch) -> Result {
-    if jail_audit::is_inside() {
-        return Err("this is already inside a jail, and jails don't nest\n\
-                    run the command without `jail --`: this jail confines it too"
-            .into());
-    }
     if launch.verbose {
-        let level = tracing::Level::DEBUG;
-        tracing_subscriber::fmt()
-            .with_writer(std::io::stderr)
-            .with_max_level(level)
-            .with_target(false)
-            .init();
+        crate::output::trace_steps();
+    }
+    let _process = tracing::debug_span!("supervisor").entered();
+
+    // 1. Probe. Only starting init tells whether namespaces work, so that is part of it.
+    if jail_audit::is_inside() {
+        return Err(Error::Nested.into());
     }
     terminal::check_standard_streams()?;
-    let landlock_abi = probe::landlock_abi()?;
-    let signals = Inherited::take(&SigSet::empty())?;
-    // First, so that nothing which the launcher goes on to read is ever in init's memory.
-    let mut inits = mode::Inits::spawn(launch.options.mode, signals);
-    let result = prepare(&launch.options, &launch.command).and_then(|(survey, discovery)| {
-        let (mode, notice) = inits.settle(&survey.policy)?;
-        tracing::debug!(%mode, landlock_abi, "chose the mode");
-        let (init, doors) = inits.take()?;
-        let extras = Extras {
-            arguments: agent::arguments(launch, &survey),
-            variables: discovery.variables.clone(),
-            home_files: discovery.home_files.clone(),
-            gpu: launch.options.gpu,
-            landlock_abi,
-        };
-        // The process ends soon after, and freeing all this would only delay that.
-        let survey = ManuallyDrop::new(survey);
-        start(launch, &survey, discovery, mode, notice, &extras, (init, doors))
-    });
-    inits.end();
-    result
-}
+    let signal_state = jail_sys::signal::take_inherited().map_err(Error::at("read the signals"))?;
+    let attempt = Attempt::start(launch.options.mode, probe::kernel()?);
 
-/// The policy for a command, with the registries that its profiles ask for.
-pub fn prepare(options: &Options, command: &[OsString]) -> Result<(Survey, Discovery)> {
-    let mut survey = options.survey(command)?;
-    survey.choose_logins(command)?;
-    let wanted: Vec<_> = survey.policy.builtin(|b| &b.registry).copied().collect();
-    jail_tools::registries::program::distrust(survey.hostile());
-    let (site, search_path) = (&survey.site, survey.safe_search_path());
-    let context = jail_tools::registries::Context {
-        home: &site.home,
-        state_dir: &site.state_dir,
-        search_path: &search_path,
+    // 2. Resolve the policy, the mode, and what the jail will hold.
+    let inputs = Inputs::read(&launch.options, &launch.command)?;
+    let Inputs { host, policy, workspace, .. } = &inputs;
+    let Chosen { mechanisms, init, for_egress, notice: mode_notice } = attempt.settle(policy)?;
+    check_published_ports(policy, &mechanisms)?;
+    // The state folder comes first, because the layout hides it.
+    jail_state::project::prepare(&host.state_dir, &host.project)?;
+    let places = Places::new(host, workspace, &mechanisms)?;
+    let extras = inputs.extras(&launch.options, &launch.command);
+    let layout = Layout::new(host, policy, workspace, &mechanisms, places, &extras)?;
+    jail_state::masks::remember(&host.project_state(), &layout.masks)?;
+    jail_state::home::write(&host.private_home(), &layout.home_files)?;
+    let limits = limits::prepare(&policy.limits, &mechanisms)?;
+    let pending = PendingRun::create(&host.project_state())?;
+
+    // 3. Build the specs. Nothing changes them afterwards.
+    let specs = Specs { host, policy, workspace, mechanisms: &mechanisms, layout: &layout };
+    let arguments = agent::arguments(launch, policy);
+    let spec = specs.sandbox(arguments, signal_state, limits.spec, &pending.run().path);
+    let egress_spec = specs.egress(inputs.discovery.registries.clone())?;
+
+    // 4. Have init build the jail, and start the egress process.
+    init.send_spec(&spec, limits.cgroup.as_ref().map(Cgroup::procs))?;
+    let egress = Egress::spawn(egress_spec, for_egress)?;
+    let mut reporter = Reporter::new(launch, host, policy, pending.run())?;
+    let control = listen_for_grants(pending.run())?;
+    let snapshot = Snapshot::take(specs)?;
+
+    // 5. Wait until every wall is up.
+    let handles = init.wait_until_ready()?;
+    let network = egress.wait_until_ready()?;
+    let placeholders = &network.variables;
+    let (mut logins, import_notices) =
+        import_agent_config(host, policy, workspace, &layout.places, &inputs.logins, placeholders)?;
+    let notices: [&[Notice]; 6] = [
+        mode_notice.as_slice(),
+        &inputs.notices,
+        &layout.notices,
+        limits.notice.as_slice(),
+        &import_notices,
+        &network.notices,
+    ];
+    for notice in notices.into_iter().flatten() {
+        reporter.notice(notice);
+    }
+
+    // 6. Start the command, and serve it until it ends.
+    let signals = Signals::take_over()?;
+    reporter.started(&launch.command[0], mechanisms.mode);
+    let run = pending.commit(mechanisms.mode, &host.project, &launch.command[0])?;
+    init.send(&InitCommand::Start { variables: network.variables })?;
+    let session = Session {
+        init: &init,
+        egress: &egress,
+        signals,
+        grants: LiveGrants::new(control, policy, &spec),
+        overmounts: handles.map(|handles| OvermountWatcher::new(specs.overmounts(), handles)),
+        reporter: &mut reporter,
+        time_limit: policy.limits.time.as_ref(),
     };
-    let mut discovery = jail_tools::registries::discover(&wanted, &context);
-    discovery.grant(&mut survey.policy.network);
-    survey.notices.append(&mut discovery.notices);
-    survey.notices.extend(survey.policy.apply_ceilings()?);
-    if survey.policy.network.upstream_proxy.is_none()
-        && let Some(text) = ["HTTPS_PROXY", "https_proxy"]
-            .iter()
-            .find_map(|name| std::env::var(name).ok().filter(|text| !text.is_empty()))
-    {
-        let origin = jail_spec::Origin::new(jail_spec::Tier::Flag, "HTTPS_PROXY");
-        let proxy = jail_policy::parse_proxy(&text).map_err(|message| origin.untyped(message))?;
-        match survey.policy.ceilings.iter().find(|c| !c.value.allows_proxy(&proxy)) {
-            Some(ceiling) => survey.notices.push(format!(
-                "HTTPS_PROXY: the proxy {proxy} is above the ceiling in {}, so it is left out",
-                ceiling.origin
-            )),
-            None => survey.policy.network.upstream_proxy = Some(origin.rule(proxy)),
-        }
+    let ended = session.run(|| logins.iter_mut().for_each(SharedLogin::keep_current));
+
+    // 7. End whatever is left, and then look at what the run did.
+    drop((egress, init, limits.cgroup));
+    if let Some(terminal) = Terminal::open() {
+        terminal.reclaim();
     }
-    tracing::debug!(rules = survey.policy.entries().len(), "resolved the policy");
-    Ok((survey, discovery))
+    let checked = snapshot.check(&run, &mut reporter);
+    let ended = ended.and_then(|status| checked.map(|()| status));
+    agent::return_logins(logins, &reporter);
+    reporter.finish(&ended);
+    post_run::tidy_up(host, &run, &reporter);
+    ended
 }
 
-fn start(
-    launch: &Launch,
-    survey: &Survey,
-    discovery: Discovery,
-    mode: Mode,
-    mode_notice: Option<String>,
-    extras: &Extras,
-    (init, doors): (&Init, jail_sys::channel::Channel),
-) -> Result {
-    let (site, policy) = (&survey.site, &survey.policy);
-    // If init has failed, its own message says more than a broken pipe would.
-    let _ = init.send(&Order::Prepare(survey.outline(mode, extras)?));
-    let mut planned = ManuallyDrop::new(survey.launch(mode, extras)?);
-    let run = Run::create(&site.project_state())
-        .map_err(failed("create a run in", &site.project_state()))?;
-    let mut egress = None;
-    let prepared = (|| -> Result<_> {
-        planned.plan.undo_dir.clone_from(&run.path);
-        if !mode.has_gate() {
-            planned.plan.listeners = jail_egress::listen_addresses(&policy.network);
-        }
-        let covers =
-            Covers::new(std::mem::take(&mut planned.covers), planned.plan.support_dir.clone());
-        let before = (!mode.has_gate()).then(|| survey.protected_now(&planned)).transpose()?;
-        let _ = init.send(&Order::Build(Box::new(planned.plan.clone())));
-        tracing::debug!(views = planned.plan.views.len(), "sent the plan");
-        let egress = egress.insert(Egress::spawn(survey, discovery.sources, &planned.plan, doors)?);
-
-        let reporter = Reporter::new(launch, survey, &run)?;
-        let repository = repository::Before::now(survey)?;
-        let control = std::os::unix::net::UnixListener::bind(run.control_socket())
-            .map_err(failed("listen in", &run.path))?;
-        let name = shell_word(&launch.command[0]);
-        run.describe(mode.to_string(), printable(&site.project), name)
-            .map_err(failed("write to", &run.path))?;
-        let limits = limits::prepare(&policy.limits, mode.has_namespaces())?;
-        Ok((covers, before, repository, reporter, control, limits, egress.wait_until_ready()?))
-    })();
-    let (covers, before, repository, mut reporter, control, (cgroup, rlimits), ready) = prepared
-        .inspect_err(|_| {
-            // The command never started, so this isn't the project's latest run.
-            let _ = runs::remove_tree(&run.path);
-        })?;
-    let Some(egress) = egress else { return Err("the egress process didn't start".into()) };
-
-    let (mut loans, imports) = survey.furnish_home(&planned.plan, &ready.variables)?;
-    planned.notices.extend(imports);
-    planned.notices.extend(ready.notices.iter().map(ToString::to_string));
-    let notices = mode_notice.iter().chain(&survey.notices).chain(&planned.notices);
-    notices.for_each(|notice| reporter.notice(notice));
-    reporter.started(&shell_word(&launch.command[0]), mode);
-    let session = Session::new(init, &egress, policy, &planned, covers, control, &mut reporter)?;
-    let time_limit =
-        policy.limits.time.as_ref().map(|limit| Duration::from_secs(limit.value) + session::GRACE);
-    let has_cgroup = cgroup.is_some();
-    let start = Order::Start(Start { variables: ready.variables, rlimits, has_cgroup, time_limit });
-    let _ = init.channel.send_with(&start, cgroup.as_ref().map(|cgroup| cgroup.procs.as_fd()));
-    if mode.has_gate() {
-        let _ = init.send(&Order::WriteRules(Box::new(planned.guard.clone())));
+/// On the host's network the server binds the port itself, so a taken one must be found now.
+fn check_published_ports(policy: &Policy, mechanisms: &Mechanisms) -> Result<()> {
+    if mechanisms.network.is_private() {
+        return Ok(());
     }
-    tracing::debug!("started the command");
+    for rule in policy.network.publish.iter().filter(|rule| !rule.origin.tier.is_builtin()) {
+        let port = rule.value;
+        TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .map_err(|source| Error::Publish { port, source })?;
+    }
+    Ok(())
+}
 
-    let ended = session.wait(&mut || loans.iter_mut().for_each(jail_resolve::Loan::keep_current));
-
-    if ended.is_err() {
-        drop(egress);
-        init.end();
-    }
-    terminal::Terminal::open().reclaim();
-    let _ = std::fs::remove_file(run.control_socket());
-    let _ = std::fs::File::open(&run.path).and_then(jail_state::undo::mark_end);
-    if let Some(before) = before {
-        reporter.quarantined(
-            survey.quarantine(&planned, &before, &run.quarantine()),
-            &run.quarantine(),
-        );
-    }
-    repository.review(survey, &planned.guard, &run, &mut reporter);
-    agent::return_logins(loans, &reporter);
-    reporter.finish(&ended);
-    let _ = runs::prune(&site.project_state(), run.changed_files());
-    if !mode.has_namespaces() {
-        init.end();
-        let _ = runs::remove_tree(&planned.plan.temporary_dir);
-    }
-    ended
+fn listen_for_grants(run: &Run) -> Result<UnixListener> {
+    Ok(UnixListener::bind(run.control_socket()).map_err(FileError::at("listen in", &run.path))?)
 }

@@ -1,7 +1,7 @@
 //! Chooses the mode. Only trying tells whether namespaces work, so starting init is the probe.
 
 use super::error::Error;
-use crate::cli::arguments::ModeChoice;
+use crate::arguments::ModeChoice;
 use jail_launcher::{Init, probe};
 use jail_policy::Policy;
 use jail_spec::{Explain, Failure, KernelSupport, Mechanisms, Mode, Notice, Origin};
@@ -64,7 +64,11 @@ impl Attempt {
     }
 }
 
-fn fall_back(reason: NoNamespaces, kernel: KernelSupport, policy: &Policy) -> Result<Chosen, Error> {
+fn fall_back(
+    reason: NoNamespaces,
+    kernel: KernelSupport,
+    policy: &Policy,
+) -> Result<Chosen, Error> {
     let mode = Mode::Landlock;
     tracing::debug!(%reason, "falling back to landlock mode");
     if let Some(ceiling) = ceiling_against(policy, mode) {

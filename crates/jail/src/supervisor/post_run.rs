@@ -1,43 +1,85 @@
-//! Looks at the project's repository before and after a run.
+//! Compares the project, once the run is over, with what it was before.
 
+use super::error::Error;
 use super::report::Reporter;
 use crate::Result;
 use crate::output::say;
-use jail_resolve::Survey;
-use jail_spec::write_rules::WriteRules;
-use jail_state::runs::Run;
-use std::collections::BTreeSet;
-use std::os::unix::fs::MetadataExt;
+use jail_resolve::post_run_check::{ProtectedNames, RepositorySnapshot};
+use jail_resolve::{HostPaths, Specs};
+use jail_spec::{Failure, Notice};
+use jail_state::runs::{self, Run};
+use jail_state::{quarantine, remotes};
+use jail_sys::files::FileError;
+use std::fs::File;
 
-pub struct Before {
-    remotes: BTreeSet<String>,
-    index: Option<Stamp>,
+pub struct Snapshot<'a> {
+    specs: Specs<'a>,
+    repository: RepositorySnapshot,
+    /// Only a run with no gate can create a protected name.
+    protected_names: Option<ProtectedNames>,
 }
 
-/// An inode, and when it last changed.
-type Stamp = (u64, i64, i64);
-
-fn index_stamp(survey: &Survey) -> Option<Stamp> {
-    let metadata = survey.index_file()?.symlink_metadata().ok()?;
-    Some((metadata.ino(), metadata.ctime(), metadata.ctime_nsec()))
-}
-
-impl Before {
-    pub fn now(survey: &Survey) -> Result<Before> {
-        Ok(Before { remotes: survey.remotes()?, index: index_stamp(survey) })
+impl<'a> Snapshot<'a> {
+    #[tracing::instrument(name = "take_snapshot", level = "debug", skip_all)]
+    pub fn take(specs: Specs<'a>) -> Result<Self> {
+        let repository = RepositorySnapshot::take(specs.host, specs.workspace)?;
+        let mut protected_names = None;
+        if !specs.mechanisms.has_gate() {
+            protected_names = Some(find_protected_names(specs)?);
+        }
+        Ok(Snapshot { specs, repository, protected_names })
     }
 
-    pub fn review(&self, survey: &Survey, guard: &WriteRules, run: &Run, reporter: &mut Reporter) {
-        if let Err(error) = survey.note_added_remotes(&self.remotes) {
-            say(format!(
-                "can't tell whether the run added a remote: check `git remote -v`\n{error}"
-            ));
+    /// An error means that a planted file may be left in the project. The other checks only inform.
+    #[tracing::instrument(name = "post_run_check", level = "debug", skip_all)]
+    pub fn check(self, run: &Run, reporter: &mut Reporter) -> Result<()> {
+        // Init makes this mark too, unless it was killed.
+        if let Err(error) = File::open(&run.path).and_then(jail_sys::files::mark_end_of_changes) {
+            warn(
+                "undo may take your next edits for the run's",
+                FileError::at("write in", &run.path)(error),
+            );
         }
-        if index_stamp(survey) != self.index {
-            let earlier = survey
-                .index_file()
-                .and_then(|index| jail_state::undo::earlier_copy(&run.path, &index));
-            reporter.staged(&survey.staged_over_protected(guard, earlier.as_deref()));
+        let quarantined = self.quarantine_planted_names(run, reporter);
+        if let Err(failure) = self.remember_added_remotes() {
+            warn("can't tell whether the run added a remote: check `git remote -v`", failure);
         }
+        match self.repository.staged_over_protected(&self.specs.layout.rules, &run.path) {
+            Ok(paths) => reporter.staged(&paths),
+            Err(error) => warn("can't tell whether the run staged a protected file", error),
+        }
+        quarantined.map_err(|failure| Error::NotQuarantined(failure).into())
+    }
+
+    fn quarantine_planted_names(&self, run: &Run, reporter: &mut Reporter) -> Result<()> {
+        let Some(before) = &self.protected_names else { return Ok(()) };
+        let planted = find_protected_names(self.specs)?.planted_since(before, self.specs.layout);
+        quarantine::move_all(&planted, &run.quarantine())?;
+        reporter.quarantined(&planted, &run.quarantine());
+        Ok(())
+    }
+
+    fn remember_added_remotes(&self) -> Result<()> {
+        let host = self.specs.host;
+        Ok(remotes::remember(&host.project_state(), &self.repository.added_remotes(host)?)?)
+    }
+}
+
+fn find_protected_names(specs: Specs<'_>) -> Result<ProtectedNames> {
+    let Specs { policy, workspace, mechanisms, layout, .. } = specs;
+    Ok(ProtectedNames::find(policy, workspace, mechanisms, layout, quarantine::open_up)?)
+}
+
+fn warn(consequence: &str, failure: impl Into<Failure>) {
+    say(format!("{consequence}\n{}", failure.into().to_text()));
+}
+
+/// Removes the control socket and the oldest runs.
+pub fn tidy_up(host: &HostPaths, run: &Run, reporter: &Reporter) {
+    // This is clean-up: nobody listens on the socket any more, and it goes with its folder.
+    let _ = std::fs::remove_file(run.control_socket());
+    if let Err(error) = runs::prune(&host.project_state(), run.changed_files()) {
+        let notice = Notice::new(format!("older runs weren't removed: {error}"));
+        reporter.notice(&notice.with_remedy("`jail clean --runs-only` tries again"));
     }
 }

@@ -1,17 +1,21 @@
 //! Tells the log and the user what happens during a run.
 
+use super::error::Error;
 use crate::Result;
 use crate::arguments::Launch;
-use crate::output::{failed, say, say_unless_stalled};
-use jail_resolve::Survey;
-use jail_spec::Mode;
-use jail_spec::network::HostRule;
-use jail_spec::text::printable;
-use jail_spec::{Decision, Event, Kind, Remedy};
+use crate::output::{say, say_unless_stalled};
+use jail_policy::Policy;
+use jail_resolve::HostPaths;
+use jail_spec::network::{Endpoint, HostRule};
+use jail_spec::text::{printable, shell_word};
+use jail_spec::{Decision, EXIT_REFUSED, Event, Kind, Mode, Notice};
 use jail_state::runs::Run;
 use jail_state::{Log, Summary, remedy_command};
-use std::os::unix::ffi::OsStrExt;
+use jail_sys::files::FileError;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+
+const MAX_NAMED: usize = 8;
 
 pub struct Reporter {
     log: Log,
@@ -21,6 +25,7 @@ pub struct Reporter {
     api_hosts: Vec<HostRule>,
     /// Refusals that an agent provokes by itself, which only the log gets.
     needless: Vec<String>,
+    /// The same, for requests that it makes once at start-up and may later need in earnest.
     needless_once: Vec<String>,
     is_quiet: bool,
     is_learning: bool,
@@ -28,47 +33,46 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(launch: &Launch, survey: &Survey, run: &Run) -> Result<Self> {
-        let mut log = Log::create(&run.log()).map_err(failed("create", &run.log()))?;
-        if let Some(rule) = &survey.policy.syslog {
-            let remedy = "start syslog or journald, or remove `log.syslog`";
-            log.copy_to_syslog().map_err(|error| {
-                rule.origin.untyped(format!("can't reach /dev/log: {error}\n{remedy}"))
-            })?;
+    pub fn new(launch: &Launch, host: &HostPaths, policy: &Policy, run: &Run) -> Result<Self> {
+        let mut log = Log::create(&run.log()).map_err(FileError::at("create", &run.log()))?;
+        if let Some(rule) = &policy.syslog {
+            log.copy_to_syslog()
+                .map_err(|source| Error::Syslog { origin: rule.origin.clone(), source })?;
         }
+        let mut api_hosts = Vec::new();
+        for host in policy.builtin(|builtin| &builtin.api_hosts) {
+            api_hosts.push(host.parse()?);
+        }
+        let agents = || policy.builtin(|builtin| &builtin.agent);
         Ok(Reporter {
             log,
-            summary: Summary::new(&survey.site.folder),
-            folder: survey.site.folder.clone(),
-            api_hosts: survey
-                .policy
-                .builtin(|b| &b.api_hosts)
-                .map(|host| host.parse())
-                .collect::<std::result::Result<_, _>>()?,
-            needless: survey
-                .policy
-                .builtin(|b| &b.agent)
-                .flat_map(|a| a.needless.clone())
-                .collect(),
-            needless_once: survey
-                .policy
-                .builtin(|b| &b.agent)
-                .flat_map(|a| a.needless_once.clone())
-                .collect(),
+            summary: Summary::new(&host.folder),
+            folder: host.folder.clone(),
+            api_hosts,
+            needless: agents().flat_map(|agent| agent.needless.clone()).collect(),
+            needless_once: agents().flat_map(|agent| agent.needless_once.clone()).collect(),
             is_quiet: launch.quiet,
             is_learning: launch.learn,
             log_has_failed: false,
         })
     }
 
-    pub fn notice(&self, text: &str) {
-        if !self.is_quiet {
-            say(text);
+    pub fn notice(&self, notice: &Notice) {
+        if notice.is_weakening || !self.is_quiet {
+            say(notice);
         }
     }
 
-    pub fn started(&mut self, command: &str, mode: Mode) {
-        self.record(&Event::allow(Kind::Run, format!("start {command}"), format!("{mode} mode")));
+    /// The same, while the command may have stopped the terminal's output.
+    pub fn notice_during_run(&self, notice: &Notice) {
+        if notice.is_weakening || !self.is_quiet {
+            say_unless_stalled(notice);
+        }
+    }
+
+    pub fn started(&mut self, program: &OsStr, mode: Mode) {
+        let target = format!("start {}", shell_word(program));
+        self.record(&Event::allow(Kind::Run, target, format!("{mode} mode")));
     }
 
     /// Records an event that the user must hear of now.
@@ -78,137 +82,101 @@ impl Reporter {
     }
 
     pub fn record(&mut self, event: &Event) {
-        tracing::debug!(
-            "{:?} {} ({})",
-            event.decision,
-            printable(&event.target),
-            printable(&event.rule)
-        );
-        let logged = self.log.record(event);
-        self.check_log(logged);
-        let is_needless = |start: &String| event.target.starts_with(start);
-        let is_first = self.needless_once.extract_if(.., |start| is_needless(start)).count() > 0;
-        if event.kind == Kind::File || !(is_first || self.needless.iter().any(is_needless)) {
+        self.write_to_log(event);
+        if !self.is_needless(event) {
             self.summary.record(event);
         }
-        let refused_host = jail_spec::network::Endpoint::parse(&event.target, 443)
-            .ok()
-            .filter(|_| event.decision == Decision::Deny);
-        if let Some(at) = refused_host
-            .and_then(|target| self.api_hosts.iter().position(|host| host.matches(&target)))
-        {
-            self.api_hosts.remove(at);
-            let remedy = event
-                .remedy
-                .as_ref()
-                .map(|remedy| format!("\nto allow it: {}", remedy_command(remedy, &self.folder)));
-            say_unless_stalled(format!(
-                "refused {}, the agent's own API host: {}{}",
-                event.target,
-                printable(&event.rule),
-                remedy.unwrap_or_default()
-            ));
+        if event.decision == Decision::Deny {
+            self.warn_if_api_host(event);
         }
     }
 
+    fn is_needless(&mut self, event: &Event) -> bool {
+        if event.kind == Kind::File {
+            return false;
+        }
+        let matches = |start: &String| event.target.starts_with(start);
+        let is_first = self.needless_once.extract_if(.., |start| matches(start)).count() > 0;
+        is_first || self.needless.iter().any(matches)
+    }
+
+    fn warn_if_api_host(&mut self, event: &Event) {
+        let Ok(target) = Endpoint::parse(&event.target, 443) else { return };
+        let Some(at) = self.api_hosts.iter().position(|host| host.matches(&target)) else { return };
+        self.api_hosts.remove(at);
+        let rule = printable(&event.rule);
+        let mut notice = Notice::new(format!("refused {target}, the agent's own API host: {rule}"));
+        if let Some(remedy) = &event.remedy {
+            notice.remedy = Some(format!("to allow it: {}", remedy_command(remedy, &self.folder)));
+        }
+        say_unless_stalled(notice);
+    }
+
+    fn write_to_log(&mut self, event: &Event) {
+        let (target, rule) = (&event.target, &event.rule);
+        tracing::debug!("{:?} {} ({})", event.decision, printable(target), printable(rule));
+        let logged = self.log.record(event);
+        self.check_log(logged);
+    }
+
     fn check_log(&mut self, result: std::io::Result<()>) {
-        if let Some(error) =
-            result.err().filter(|_| !std::mem::replace(&mut self.log_has_failed, true))
+        if let Err(error) = result
+            && !self.log_has_failed
         {
-            say_unless_stalled(format!(
-                "can't write the log: {error}\nthe jail still holds; `jail clean` frees space"
-            ));
+            self.log_has_failed = true;
+            let notice = Notice::new(format!("can't write the log: {error}"));
+            say_unless_stalled(
+                notice.with_remedy("the jail still holds; `jail clean` frees space"),
+            );
         }
     }
 
     /// Names the protected files for which git now holds other content.
     pub fn staged(&mut self, paths: &[PathBuf]) {
-        const REASON: &str = "git now holds other content for it";
-        paths.iter().for_each(|path| {
-            _ = self.log.record(&Event::allow(Kind::File, printable(path), REASON))
-        });
-        let name = |path: &PathBuf| printable(path.strip_prefix(&self.folder).unwrap_or(path));
-        let mut names: Vec<String> = paths.iter().take(8).map(name).collect();
-        names.extend((paths.len() > 8).then(|| "and more: see `jail log`".into()));
-        if !names.is_empty() {
-            self.notice(&format!(
-                "git now holds other content for protected files: {}\n\
-                 read `git diff` first: a checkout, stash or reset would write it",
-                names.join(", ")
-            ));
+        if paths.is_empty() {
+            return;
         }
+        for path in paths {
+            let reason = "git now holds other content for it";
+            self.write_to_log(&Event::allow(Kind::File, printable(path), reason));
+        }
+        let name = |path: &PathBuf| printable(path.strip_prefix(&self.folder).unwrap_or(path));
+        let mut names: Vec<String> = paths.iter().take(MAX_NAMED).map(name).collect();
+        if paths.len() > MAX_NAMED {
+            names.push("and more: see `jail log`".into());
+        }
+        let text = format!("git now holds other content for protected files: {}", names.join(", "));
+        let remedy = "read `git diff` first: a checkout, stash or reset would write it";
+        self.notice(&Notice::new(text).with_remedy(remedy));
     }
 
-    pub fn quarantined(
-        &mut self,
-        moved: std::result::Result<Vec<PathBuf>, jail_resolve::Error>,
-        place: &Path,
-    ) {
-        match moved {
-            Ok(paths) if paths.is_empty() => {}
-            Ok(paths) => {
-                let moved = |path: &PathBuf| {
-                    Event::deny(
-                        Kind::File,
-                        printable(path),
-                        "it is protected, so it was quarantined",
-                    )
-                };
-                paths.iter().for_each(|path| self.record(&moved(path)));
-                say(format!(
-                    "protected files that appeared during the run were moved to quarantine\nthey are in {}",
-                    printable(place)
-                ));
-            }
-            Err(error) => say(format!(
-                "THE PROJECT MAY HOLD PLANTED FILES: the check at exit failed\n{error}"
-            )),
+    pub fn quarantined(&mut self, paths: &[PathBuf], place: &Path) {
+        if paths.is_empty() {
+            return;
         }
+        for path in paths {
+            let reason = "it is protected, so it was quarantined";
+            self.record(&Event::deny(Kind::File, printable(path), reason));
+        }
+        let notice =
+            Notice::new("protected files that appeared during the run were moved to quarantine");
+        say(notice.with_remedy(format!("they are in {}", printable(place))));
     }
 
     pub fn finish(&mut self, ended: &Result) {
         let last = match ended {
             Ok(status) => Event::allow(Kind::Run, format!("exit {status}"), "the command ended"),
-            Err(error) => Event::deny(Kind::Run, format!("exit {}", crate::REFUSED), error),
+            Err(failure) => {
+                Event::deny(Kind::Run, format!("exit {EXIT_REFUSED}"), failure.to_text())
+            }
         };
         let logged = self.log.finish(&last);
         self.check_log(logged);
-        self.summary.messages().iter().for_each(|message| self.notice(message));
+        for message in self.summary.messages() {
+            self.notice(&Notice::new(message));
+        }
         if self.is_learning {
-            self.propose();
+            super::learn::propose(&self.summary.remedies());
         }
-    }
-
-    /// Prints policy for the user to read and paste. It grants nothing.
-    fn propose(&self) {
-        let (mut hosts, mut ports, mut paths) =
-            (toml_edit::Array::new(), toml_edit::Array::new(), toml_edit::Array::new());
-        for remedy in self.summary.remedies() {
-            match remedy {
-                Remedy::Host(host) => hosts.push(printable(host)),
-                Remedy::HostPort(port) => ports.push(i64::from(*port)),
-                Remedy::Write(path) => paths.extend(
-                    crate::commands::allow::pattern_for(std::ffi::OsStr::from_bytes(path).as_ref())
-                        .ok(),
-                ),
-            }
-        }
-        let tables = [
-            ("network", vec![("allow", hosts), ("host_ports", ports)]),
-            ("filesystem", vec![("unprotect", paths)]),
-        ];
-        let mut text = String::new();
-        for (table, mut keys) in tables {
-            keys.retain(|(_, list)| !list.is_empty());
-            text.extend(keys.first().map(|_| format!("\n[{table}]\n")));
-            text.extend(keys.iter().map(|(key, list)| format!("{key} = {list}\n")));
-        }
-        if text.is_empty() {
-            return say("nothing was refused that a policy could allow");
-        }
-        say(
-            "this policy would have allowed what was refused; the command chose these names, so read it first",
-        );
-        let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
     }
 }

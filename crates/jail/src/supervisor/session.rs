@@ -90,7 +90,11 @@ impl Session<'_> {
             // A report that is still unread may say that the command runs again.
             if self.signals.is_due_to_stop() && !from_init {
                 let time_left = deadline.map(|deadline| deadline.saturating_duration_since(now));
-                self.signals.stop(standby::spawn(self.init, self.overmounts.as_ref(), time_left)?)?;
+                self.signals.stop(standby::spawn(
+                    self.init,
+                    self.overmounts.as_ref(),
+                    time_left,
+                )?)?;
                 self.check_overmounts(false)?;
             }
         }
@@ -128,7 +132,8 @@ impl Session<'_> {
 
     fn last_word_of_init(&mut self) -> Result<Option<u8>> {
         let source = [Some(self.init.channel.as_fd())];
-        while wait_until_readable(source, Some(WAIT_FOR_INIT)).map_err(Error::at("wait"))? == [true] {
+        while wait_until_readable(source, Some(WAIT_FOR_INIT)).map_err(Error::at("wait"))? == [true]
+        {
             if let Some(status) = self.receive_from_init()? {
                 return Ok(Some(status));
             }
@@ -150,7 +155,8 @@ impl Session<'_> {
     /// Init has closed its channel, so the egress process reports what it still holds, and exits.
     fn drain_egress(&mut self) -> Result<()> {
         let source = [Some(self.egress.as_fd())];
-        while wait_until_readable(source, Some(WAIT_FOR_EGRESS)).map_err(Error::at("wait"))? == [true]
+        while wait_until_readable(source, Some(WAIT_FOR_EGRESS)).map_err(Error::at("wait"))?
+            == [true]
             && let Some(report) = self.egress.receive_until_end()?
         {
             self.note_egress_report(report)?;
@@ -175,7 +181,11 @@ impl Session<'_> {
         self.signals.send(self.init, libc::SIGTERM);
         self.signals.send(self.init, libc::SIGCONT);
         if let Some(limit) = self.time_limit {
-            self.reporter.warn(&Event::deny(Kind::Run, "the run is past limits.time", &limit.origin));
+            self.reporter.warn(&Event::deny(
+                Kind::Run,
+                "the run is past limits.time",
+                &limit.origin,
+            ));
         }
     }
 }

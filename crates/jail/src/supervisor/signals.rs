@@ -44,7 +44,8 @@ impl Signals {
             && let Some(info) = self.pending.read_signal().map_err(Error::at("read a signal"))?
         {
             let (signal, sender) = (info.ssi_signo as i32, Pid::from_raw(info.ssi_pid as i32));
-            let is_from_jail = sender.is_some_and(|pid| pid == getpid() || Some(pid) == self.standby);
+            let is_from_jail =
+                sender.is_some_and(|pid| pid == getpid() || Some(pid) == self.standby);
             if signal == libc::SIGCHLD {
                 // As a container's first process, the supervisor inherits every orphan.
                 while getpid().is_init() && matches!(wait(WaitOptions::NOHANG), Ok(Some(_))) {}

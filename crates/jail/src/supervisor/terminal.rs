@@ -43,7 +43,8 @@ impl Terminal {
     pub fn hand_back_to(&self, group: Pid) {
         let is_inside = || {
             let descendants = jail_sys::procfs::descendants();
-            descendants.is_ok_and(|all| all.iter().any(|process| process.group == group.as_raw_pid()))
+            descendants
+                .is_ok_and(|all| all.iter().any(|process| process.group == group.as_raw_pid()))
         };
         if group != getpgrp() && self.foreground() == Some(getpgrp()) && is_inside() {
             let _ = tcsetpgrp(&self.0, group);
@@ -52,7 +53,8 @@ impl Terminal {
 
     /// Takes the terminal back from a group inside that has ended.
     pub fn reclaim(&self) {
-        if self.foreground().is_some_and(|group| test_kill_process_group(group) == Err(Errno::SRCH)) {
+        if self.foreground().is_some_and(|group| test_kill_process_group(group) == Err(Errno::SRCH))
+        {
             let _ = tcsetpgrp(&self.0, getpgrp());
         }
     }

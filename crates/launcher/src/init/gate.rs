@@ -6,7 +6,6 @@ use jail_spec::messages::InitReport;
 use jail_spec::write_rules::{Area, Selector};
 use jail_spec::{EXIT_REFUSED, GateSpec, Mechanisms, Rule};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, open, openat2};
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -66,13 +65,13 @@ impl<'a> GateFiles<'a> {
             supervisor: Arc::clone(&links.supervisor),
         };
         let handle = jail_gate::Handle::new(self.spec.clone(), mechanisms, resources)
-            .step("start the write gate")?;
+            .map_err(Error::Gate)?;
         let (gate, supervisor) = (handle.clone(), Arc::clone(&links.supervisor));
         let serve = move || {
             let error = match catch_unwind(AssertUnwindSafe(|| gate.serve())) {
                 Ok(Ok(())) => return,
-                Ok(Err(error)) => Error::Gate(error.into()),
-                Err(_) => Error::Gate(io::Error::other("it panicked").into()),
+                Ok(Err(error)) => Error::Gate(error),
+                Err(_) => Error::GatePanicked,
             };
             // Init exits whether or not the supervisor hears why, and that ends the run.
             let _ = supervisor.send(&InitReport::Failed(error.into()));
@@ -91,7 +90,7 @@ impl RunningGate {
 
     /// Call it once nothing inside can change a file any more.
     pub fn close(self) -> Result<(), Error> {
-        self.handle.close();
+        self.handle.close().map_err(Error::Gate)?;
         jail_sys::files::mark_end_of_changes(&self.run_dir).step("record the end of the run")
     }
 }

@@ -18,7 +18,6 @@ pub(crate) use lock_down::Isolation;
 use lock_down::lock_down;
 use supervise::Supervision;
 
-
 /// The `main` of PID 1, which starts in a new user namespace and a new pid namespace.
 pub(crate) fn run_in_namespaces() -> Result<(), Error> {
     let links = Links::new(Role::Init.assume()?);

@@ -29,7 +29,10 @@ pub fn enter(UserIds { user, group }: UserIds) -> Result<NewRoot, Error> {
 /// init is non-dumpable.
 pub fn send_handles(root: &NewRoot, links: &Links) -> Result<(), Error> {
     let send = |handle: JailHandle, fd: BorrowedFd<'_>| {
-        links.supervisor.send_with(&InitReport::Handle(handle), Some(fd)).step("reach the supervisor")
+        links
+            .supervisor
+            .send_with(&InitReport::Handle(handle), Some(fd))
+            .step("reach the supervisor")
     };
     let open = |path: &str| File::open(path).step_at("open", path.as_ref());
     send(JailHandle::UserNamespace, open("/proc/self/ns/user")?.as_fd())?;

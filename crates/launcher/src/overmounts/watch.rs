@@ -56,7 +56,8 @@ impl OvermountWatcher {
         if let Some(inotify) = &self.inotify {
             while rustix::io::read(inotify, &mut [0; 4096]).is_ok() {}
         }
-        let mut doubtful = OvermountSpec { overmounts: Vec::new(), support_dir: self.spec.support_dir.clone() };
+        let mut doubtful =
+            OvermountSpec { overmounts: Vec::new(), support_dir: self.spec.support_dir.clone() };
         for mount in &self.spec.overmounts {
             // The remount process looks again, and can see into a folder that the command has closed.
             if !matches!(exposed_file(&self.jail.root, &mount.path), Ok(None)) {

@@ -76,7 +76,8 @@ pub const SYSTEM_V_AND_POSIX_IPC: &[i64] = &[
     SYS_mq_timedreceive, SYS_mq_notify, SYS_mq_getsetattr,
 ];
 
-const RECENT: &[i64] = &[SYS_CACHESTAT, SYS_MAP_SHADOW_STACK, SYS_FUTEX_WAKE, SYS_FUTEX_WAIT, SYS_FUTEX_REQUEUE];
+const RECENT: &[i64] =
+    &[SYS_CACHESTAT, SYS_MAP_SHADOW_STACK, SYS_FUTEX_WAKE, SYS_FUTEX_WAIT, SYS_FUTEX_REQUEUE];
 
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]

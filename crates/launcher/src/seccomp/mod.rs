@@ -162,29 +162,29 @@ fn limit_socket_kinds(program: &mut Program, mechanisms: &Mechanisms) {
 
 /// On the host's network, the gate decides who can reach a listener.
 fn guard_shared_network(program: &mut Program) {
-        program.always(&[SYS_listen], Action::Gate);
-        // These would undo the gate's hold on a listener, or route a packet by way of another host.
-        let ip = [IP_MINTTL, IP_OPTIONS].map(|name| (IPPROTO_IP, name));
-        let ipv6 = [IPV6_MINHOPCOUNT, IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS]
-            .map(|name| (IPPROTO_IPV6, name));
-        let socket = [
-            (SOL_SOCKET, SO_BINDTODEVICE),
-            (SOL_SOCKET, SO_BINDTOIFINDEX),
-            (IPPROTO_TCP, TCP_FASTOPEN_CONNECT),
-        ];
-        for (level, name) in ip.into_iter().chain(ipv6).chain(socket) {
-            program.when(
-                SYS_setsockopt,
-                &[Test::is(1, level as u32), Test::is(2, name as u32)],
-                Action::Fail(ENOPROTOOPT),
-            );
-        }
-        // Sharing a port would let a listener take connections that are meant for one of the host's.
+    program.always(&[SYS_listen], Action::Gate);
+    // These would undo the gate's hold on a listener, or route a packet by way of another host.
+    let ip = [IP_MINTTL, IP_OPTIONS].map(|name| (IPPROTO_IP, name));
+    let ipv6 = [IPV6_MINHOPCOUNT, IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS]
+        .map(|name| (IPPROTO_IPV6, name));
+    let socket = [
+        (SOL_SOCKET, SO_BINDTODEVICE),
+        (SOL_SOCKET, SO_BINDTOIFINDEX),
+        (IPPROTO_TCP, TCP_FASTOPEN_CONNECT),
+    ];
+    for (level, name) in ip.into_iter().chain(ipv6).chain(socket) {
         program.when(
             SYS_setsockopt,
-            &[Test::is(1, SOL_SOCKET as u32), Test::is(2, SO_REUSEPORT as u32)],
-            Action::FakeSuccess,
+            &[Test::is(1, level as u32), Test::is(2, name as u32)],
+            Action::Fail(ENOPROTOOPT),
         );
+    }
+    // Sharing a port would let a listener take connections that are meant for one of the host's.
+    program.when(
+        SYS_setsockopt,
+        &[Test::is(1, SOL_SOCKET as u32), Test::is(2, SO_REUSEPORT as u32)],
+        Action::FakeSuccess,
+    );
 }
 
 /// The command shares a process group with the supervisor, and it may share the host's pids.
@@ -228,7 +228,10 @@ fn send_changes_to_gate(program: &mut Program, mechanisms: &Mechanisms) {
     // `openat2` keeps its flags in memory, so a read that the gate leaves to the kernel could turn
     // into a truncation. It is only offered where Landlock would refuse that.
     let is_truncation_refused = mechanisms.truncate == EnforcedBy::Landlock;
-    program.always(&[SYS_openat2], if is_truncation_refused { Action::Gate } else { Action::Fail(ENOSYS) });
+    program.always(
+        &[SYS_openat2],
+        if is_truncation_refused { Action::Gate } else { Action::Fail(ENOSYS) },
+    );
     program.always(calls::CHANGES, Action::Gate);
     program.always(calls::LEGACY_CHANGES, Action::Gate);
     program.when(SYS_ioctl, &[Test::is(1, TIOCSPGRP as u32)], Action::Gate);

@@ -1,92 +1,74 @@
-//! Just enough of git's index to tell which of a few files are tracked.
-//!
-//! The index is hostile input. Whatever can't be read counts as untracked, and so stays masked.
+//! Which files git tracks, and with what content. An index that can't be read is an error.
 
-use super::Repository;
-use crate::files;
+use super::index_format;
+use super::repository::Repository;
+use crate::error::{Error, IndexDamage};
+use crate::host::trace::trace;
 use jail_spec::text::hex;
-use std::collections::HashMap;
+use jail_sys::files;
+use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN, SHA256, SHA256_OUTPUT_LEN};
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 const MAX_INDEX_BYTES: u64 = 256 << 20;
 
 /// The object id of each path in `wanted` that the index lists.
-pub(crate) fn tracked(repository: &Repository, wanted: &[&[u8]]) -> HashMap<Vec<u8>, Vec<u8>> {
+pub(crate) fn tracked(
+    repository: &Repository,
+    wanted: &HashSet<&[u8]>,
+) -> Result<HashMap<Vec<u8>, Vec<u8>>, Error> {
     let mut found = HashMap::new();
-    visit_index(repository, &repository.git_dir.join("index"), |path, id| {
-        if wanted.contains(&path) {
+    visit(repository, &repository.index_file(), |path, id| {
+        if wanted.contains(path) {
             found.entry(path.to_vec()).or_insert_with(|| id.to_vec());
         }
-    });
-    found
+    })?;
+    Ok(found)
+}
+
+/// Fails unless the repository's index can be read to its end.
+pub(crate) fn check(repository: &Repository) -> Result<(), Error> {
+    visit(repository, &repository.index_file(), |_, _| {})
 }
 
 /// Visits the path and the object id of each entry in `file`, an index of `repository`.
-pub(crate) fn visit_index(
+pub(crate) fn visit(
     repository: &Repository,
     file: &Path,
-    mut visit: impl FnMut(&[u8], &[u8]),
-) {
-    let read = |path: &Path| files::read(path, MAX_INDEX_BYTES).ok().flatten();
-    let config = files::read(&repository.common_dir.join("config"), 1 << 20)
-        .ok()
-        .flatten()
-        .unwrap_or_default();
-    let config = jail_spec::git_config::Config::parse(&config).unwrap_or_default();
-    let id_length = if config.last("extensions.objectformat").is_some_and(|e| e.text() == "sha256")
-    {
-        32
-    } else {
-        20
-    };
-    // A split index keeps most entries in a second file, which its first extension names.
-    let index = read(file).unwrap_or_default();
-    let extensions = entries(&index, id_length, &mut visit).unwrap_or_default();
-    let shared = extensions.strip_prefix(b"link").and_then(|rest| rest.get(4..4 + id_length));
-    if let Some(shared) =
-        shared.and_then(|id| read(&repository.git_dir.join(format!("sharedindex.{}", hex(id)))))
-    {
-        entries(&shared, id_length, &mut visit);
-    }
+    mut visit_entry: impl FnMut(&[u8], &[u8]),
+) -> Result<(), Error> {
+    let config = repository.own_config()?;
+    let is_sha256 =
+        config.last("extensions.objectformat").is_some_and(|entry| entry.text() == "sha256");
+    let id_length = if is_sha256 { SHA256_OUTPUT_LEN } else { SHA1_OUTPUT_LEN };
+    visit_both_parts(&repository.git_dir, file, id_length, &mut visit_entry)
+        .map_err(|damage| Error::Index { path: file.to_owned(), damage })
 }
 
-/// Visits each entry, and returns what follows the last.
-fn entries<'a>(
-    index: &'a [u8],
+fn visit_both_parts(
+    git_dir: &Path,
+    file: &Path,
     id_length: usize,
-    visit: &mut impl FnMut(&[u8], &[u8]),
-) -> Option<&'a [u8]> {
-    let number = |at: usize| Some(u32::from_be_bytes(index.get(at..at + 4)?.try_into().ok()?));
-    let version =
-        number(4).filter(|version| index.starts_with(b"DIRC") && (2..=4).contains(version))?;
-    let (mut rest, mut path) = (index.get(12..)?, Vec::new());
-    for _ in 0..number(8)? {
-        let id = rest.get(40..40 + id_length)?;
-        let has_more_flags = rest.get(40 + id_length)? & 0x40 != 0;
-        let mut at = 40 + id_length + if has_more_flags { 4 } else { 2 };
-        // Version 4 gives each path as what to cut from the one before and what to add.
-        let mut cut = path.len();
-        if version == 4 {
-            cut = usize::from(rest.get(at)? & 0x7f);
-            while rest.get(at)? & 0x80 != 0 {
-                at += 1;
-                cut = cut.checked_add(1)?.checked_mul(128)? | usize::from(rest.get(at)? & 0x7f);
-            }
-            at += 1;
-        }
-        path.truncate(path.len().checked_sub(cut)?);
-        let length = rest.get(at..)?.iter().position(|byte| *byte == 0)?;
-        path.extend(&rest[at..at + length]);
-        visit(&path, id);
-        rest = rest.get(if version == 4 { at + length + 1 } else { (at + length + 8) & !7 }..)?;
-    }
-    Some(rest)
+    visit_entry: &mut impl FnMut(&[u8], &[u8]),
+) -> Result<(), IndexDamage> {
+    // A repository has no index until something is added.
+    let Some(index) = read(file)? else { return Ok(()) };
+    let Some(link) = index_format::parse(&index, id_length, visit_entry)? else { return Ok(()) };
+    let shared = read(&git_dir.join(format!("sharedindex.{}", hex(link.shared_id))))?;
+    index_format::parse_shared(&shared.ok_or(IndexDamage::SharedIndexMissing)?, &link, visit_entry)
+}
+
+/// Follows links, as git does.
+fn read(file: &Path) -> Result<Option<Vec<u8>>, IndexDamage> {
+    trace(file)
+        .and_then(|found| files::read(&found.end, MAX_INDEX_BYTES))
+        .map_err(|error| IndexDamage::Unreadable(error.source))
 }
 
 /// Whether `id` is what git would call a file with this content.
 pub(crate) fn is_blob(id: &[u8], content: &[u8]) -> bool {
-    use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
-    let mut digest = Context::new(if id.len() == 32 { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY });
+    let algorithm = if id.len() == SHA256_OUTPUT_LEN { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY };
+    let mut digest = Context::new(algorithm);
     digest.update(format!("blob {}\0", content.len()).as_bytes());
     digest.update(content);
     digest.finish().as_ref() == id
@@ -97,26 +79,61 @@ mod tests {
     use super::*;
     use std::process::Command;
 
+    const SPLIT: &str = "git init -q; git config splitIndex.maxPercentChange 100; git add .; \
+                         git update-index --split-index";
+
+    fn repository(setup: &str) -> (tempfile::TempDir, Repository) {
+        let dir = tempfile::tempdir().unwrap();
+        let long = "d".repeat(200);
+        let script = format!(
+            "mkdir {long} z; echo x | tee a {long}/b z/.env >/dev/null; {setup}; touch .env"
+        );
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", &script]).current_dir(&dir).env_clear().env("PATH", "/usr/bin:/bin");
+        assert!(shell.status().unwrap().success());
+        let repository = Repository::at(&dir.path().canonicalize().unwrap()).unwrap().unwrap();
+        (dir, repository)
+    }
+
     #[test]
     fn reads_every_kind_of_index_that_git_writes() {
         for setup in [
-            "git init -q && git add .",
-            "git init -q && git add . && git update-index --index-version 4",
-            "git init -q && git add . && git update-index --skip-worktree a && git update-index --split-index",
-            "git init -q --object-format=sha256 && git add .",
+            "git init -q; git add .",
+            "git init -q; git add .; git update-index --skip-worktree a",
+            "git init -q; git add .; git update-index --index-version 4",
+            "git init -q; git add .; git update-index --skip-worktree a; git update-index --split-index",
+            "git init -q --object-format=sha256; git add .",
+            "git init -q --object-format=sha256; git add .; git update-index --split-index",
         ] {
-            let dir = tempfile::tempdir().unwrap();
-            let long = "d".repeat(200);
-            let script = format!(
-                "mkdir {long} z; echo x | tee a {long}/b z/.env >/dev/null; {setup}; touch .env"
-            );
-            let mut shell = Command::new("sh");
-            shell.args(["-ec", &script]).current_dir(&dir).env_clear().env("PATH", "/usr/bin:/bin");
-            assert!(shell.status().unwrap().success());
-            let repository = Repository::at(&dir.path().canonicalize().unwrap()).unwrap().unwrap();
-            let found = tracked(&repository, &[b"z/.env", b".env"]);
+            let (_dir, repository) = repository(setup);
+            let found = tracked(&repository, &[&b"z/.env"[..], b".env"].into()).unwrap();
             assert_eq!(found.len(), 1, "{setup}");
             assert!(is_blob(&found[&b"z/.env"[..]], b"x\n"), "{setup}");
         }
+    }
+
+    #[test]
+    fn a_split_index_replaces_and_deletes_shared_entries() {
+        let (_dir, repository) =
+            repository(&format!("{SPLIT}; echo y >z/.env; git add z; git rm -q --cached a"));
+        let found = tracked(&repository, &[&b"z/.env"[..], b"a"].into()).unwrap();
+        assert_eq!(found.len(), 1);
+        assert!(is_blob(&found[&b"z/.env"[..]], b"y\n"));
+    }
+
+    #[test]
+    fn only_a_missing_index_is_empty() {
+        let damage = |setup: &str| match check(&repository(setup).1) {
+            Err(Error::Index { damage, .. }) => Some(damage),
+            other => other.map(|()| None).unwrap(),
+        };
+        assert!(damage("git init -q").is_none());
+        assert!(matches!(damage("git init -q; : >.git/index"), Some(IndexDamage::Truncated)));
+        assert!(matches!(
+            damage("git init -q; mkfifo .git/index"),
+            Some(IndexDamage::Unreadable(_))
+        ));
+        let no_shared = damage(&format!("{SPLIT}; rm .git/sharedindex.*"));
+        assert!(matches!(no_shared, Some(IndexDamage::SharedIndexMissing)));
     }
 }

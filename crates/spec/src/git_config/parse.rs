@@ -1,12 +1,15 @@
 //! A reader for git config. It refuses what git refuses, and notes what git and libgit2 might read
 //! in different ways.
 
+use super::error::ParseError;
 use crate::text::printable;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
 pub const MAX_CONFIG_BYTES: u64 = 1 << 20;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+const BACKSPACE: u8 = 8;
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -100,17 +103,15 @@ pub struct Config {
 }
 
 impl Config {
-    /// The error is the number of the line at fault.
-    pub fn parse(text: &[u8]) -> Result<Config, usize> {
-        let start = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
+    pub fn parse(text: &[u8]) -> Result<Config, ParseError> {
+        let start = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
         let mut reader = Reader { text, at: start };
-        let entries = reader.entries().ok_or_else(|| {
-            text[..reader.at.min(text.len()).saturating_sub(1)]
-                .iter()
-                .filter(|b| **b == b'\n')
-                .count()
-                + 1
-        })?;
+        let Some(entries) = reader.entries() else {
+            let before = &text[..reader.at.min(text.len()).saturating_sub(1)];
+            return Err(ParseError {
+                line: before.iter().filter(|byte| **byte == b'\n').count() + 1,
+            });
+        };
         let lines = text[start..]
             .split(|byte| *byte == b'\n')
             .map(|line| line.strip_suffix(b"\r").unwrap_or(line));
@@ -214,7 +215,9 @@ impl Reader<'_> {
             while is_space(byte) {
                 byte = self.next();
             }
-            (byte == b'"').then_some(())?;
+            if byte != b'"' {
+                return None;
+            }
             let text = match &mut subsection {
                 Some(text) => {
                     text.push(b'.');
@@ -249,14 +252,16 @@ impl Reader<'_> {
                     break;
                 }
                 byte if is_space(byte) && !quoted => {
-                    value.extend((!value.is_empty()).then_some(byte));
+                    if !value.is_empty() {
+                        value.push(byte);
+                    }
                     continue;
                 }
                 b'"' => quoted = !quoted,
                 b'\\' => match self.next() {
                     b'\n' => {}
                     b't' => value.push(b'\t'),
-                    b'b' => value.push(8),
+                    b'b' => value.push(BACKSPACE),
                     b'n' => value.push(b'\n'),
                     byte @ (b'\\' | b'"') => value.push(byte),
                     _ => return None,

@@ -1,6 +1,7 @@
 //! Judges a new version of a repository's config against the old one.
 
-use super::{Config, Entry};
+use super::error::VetError;
+use super::parse::{Config, Entry};
 
 /// The remotes that a repository had before the run.
 #[derive(Clone, Debug, Default)]
@@ -57,10 +58,10 @@ pub struct Vetter<'a> {
 
 impl Vetter<'_> {
     /// The text to install, or why there is none.
-    pub fn vet(&self, old: &Config, text: &[u8]) -> Result<Vec<u8>, String> {
-        let new = Config::parse(text).map_err(|line| format!("line {line} isn't git config"))?;
+    pub fn vet(&self, old: &Config, text: &[u8]) -> Result<Vec<u8>, VetError> {
+        let new = Config::parse(text).map_err(VetError::Parse)?;
         if new.unusual_lines.iter().any(|line| !old.unusual_lines.contains(line)) {
-            return Err("it has a line that git and other tools could read differently".into());
+            return Err(VetError::AmbiguousLine);
         }
         let is_work_tree = |entry: &Entry| self.is_submodule && entry.is("core.worktree");
         if let Some(entry) =
@@ -68,7 +69,7 @@ impl Vetter<'_> {
         {
             let dropped = new.entries.iter().filter(|entry| is_work_tree(entry)).count();
             if dropped > 1 {
-                return Err("it sets core.worktree twice".into());
+                return Err(VetError::WorkTreeSetTwice);
             }
             return self.vet(old, &[&text[..entry.span.start], &text[entry.span.end..]].concat());
         }
@@ -91,7 +92,7 @@ impl Vetter<'_> {
         is_address(entry) && self.remotes.has(entry.subsection.as_deref().unwrap_or_default())
     }
 
-    fn check_remotes(&self, old: &Config, new: &Config) -> Result<(), String> {
+    fn check_remotes(&self, old: &Config, new: &Config) -> Result<(), VetError> {
         let known = |config: &Config| -> Vec<Entry> {
             config.entries.iter().filter(|entry| self.is_known_address(entry)).cloned().collect()
         };
@@ -101,7 +102,7 @@ impl Vetter<'_> {
         if after == self.remotes.addresses || !old.entries.is_empty() && after == known(old) {
             return Ok(());
         }
-        Err("it would repoint or remove a remote that was there before the run".into())
+        Err(VetError::ChangesRemote)
     }
 
     fn is_inert(&self, entry: &Entry) -> bool {
@@ -142,14 +143,14 @@ impl Vetter<'_> {
         !value.starts_with(b"-") && self.inert_keys.iter().any(|key| entry.is(key))
     }
 
-    fn objection(entry: &Entry) -> String {
-        let name = entry.name();
+    fn objection(entry: &Entry) -> VetError {
+        let key = entry.name();
         if ["remote", "pushremote", "pushdefault"].contains(&entry.key.as_str())
             || is_address(entry)
         {
-            format!("{name} would send pushes to a new place, or isn't a plain address")
+            VetError::RedirectsPushes { key }
         } else {
-            format!("{name} could make git run or trust something outside the jail")
+            VetError::NotInert { key }
         }
     }
 }
@@ -160,7 +161,7 @@ mod tests {
 
     const OLD: &str = "[core]\n\thooksPath = h\n[remote \"origin\"]\n\turl = https://git.test/a\n";
 
-    fn vet(old: &str, new: &str, is_submodule: bool) -> Result<String, String> {
+    fn vet(old: &str, new: &str, is_submodule: bool) -> Result<String, VetError> {
         let old = Config::parse(old.as_bytes()).unwrap();
         let inert_keys = ["user.name".to_owned(), "branch.*.merge".to_owned()];
         let vetter =
@@ -209,11 +210,15 @@ mod tests {
             assert!(vet(OLD, &format!("{OLD}{added}"), false).is_err(), "{added:?}");
         }
         assert!(
-            vet(OLD, "[core]\nhooksPath = h\n", false).unwrap_err().contains("remove a remote")
+            vet(OLD, "[core]\nhooksPath = h\n", false)
+                .unwrap_err()
+                .to_string()
+                .contains("remove a remote")
         );
         assert!(
             vet(OLD, &OLD.replace("hooksPath = h", ""), false)
                 .unwrap_err()
+                .to_string()
                 .contains("core.hookspath")
         );
         let upstream = "[remote \"upstream\"]\nurl = a\n";

@@ -1,6 +1,6 @@
 //! Which addresses an allowed name may resolve to.
 
-use super::Host;
+use super::host::Host;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -15,6 +15,11 @@ pub const RESOLVER: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 pub const DNS_PORT: u16 = 53;
 /// The port on the resolver's address that speaks HTTP proxy, for clients that can't use the stub.
 pub const PROXY_PORT: u16 = 3128;
+
+/// The address at `offset` in the synthetic range.
+pub fn synthetic(offset: u32) -> Ipv4Addr {
+    Ipv4Addr::from_bits(SYNTHETIC_BASE.to_bits() + offset)
+}
 
 const NON_PUBLIC_V4: [AddressRange; 16] = [
     v4([0, 0, 0, 0], 8),
@@ -90,7 +95,8 @@ pub fn is_public(address: IpAddr) -> bool {
     match effective(address) {
         IpAddr::V4(v4) => !NON_PUBLIC_V4.iter().any(|net| net.contains(v4.into())),
         IpAddr::V6(v6) => {
-            GLOBAL_V6.contains(v6.into()) && !NON_PUBLIC_V6.iter().any(|n| n.contains(v6.into()))
+            GLOBAL_V6.contains(v6.into())
+                && !NON_PUBLIC_V6.iter().any(|net| net.contains(v6.into()))
         }
     }
 }

@@ -1,9 +1,59 @@
 //! The one parser for host names. What it returns is matched, resolved, dialled and logged.
 
+use crate::Explain;
 use crate::text::printable;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
+
+/// Why some text is not a host, a pattern or an endpoint. Each variant holds the text as it came.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostError {
+    HasPath(String),
+    NotAscii(String),
+    IsAddress(String),
+    BadLabel(String),
+    BadPort(String),
+    LocalhostGranted,
+}
+
+impl fmt::Display for HostError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::HasPath(text)
+            | Self::NotAscii(text)
+            | Self::IsAddress(text)
+            | Self::BadLabel(text) => {
+                write!(f, "`{}` is not a host name", printable(text))
+            }
+            Self::BadPort(text) => write!(f, "`{}` has a bad port", printable(text)),
+            Self::LocalhostGranted => f.write_str("`localhost` is the jail's own loopback"),
+        }
+    }
+}
+
+impl std::error::Error for HostError {}
+
+impl Explain for HostError {
+    fn remedy(&self) -> Option<String> {
+        let remedy = match self {
+            Self::HasPath(_) => "give the name alone, such as example.com, with no scheme or path",
+            Self::NotAscii(_) => "write an international name in its xn-- form",
+            Self::IsAddress(_) => {
+                "addresses can't be allowed: use a name, or --host-port for this machine"
+            }
+            Self::BadLabel(_) => {
+                "use labels of 1 to 63 letters, digits or hyphens, joined by dots; \
+                 a wildcard is a leading `*.`"
+            }
+            Self::BadPort(_) => "use a number from 1 to 65535",
+            Self::LocalhostGranted => {
+                "to reach a port of this machine, use --host-port or `network.host_ports`"
+            }
+        };
+        Some(remedy.into())
+    }
+}
 
 /// A lower-case ASCII DNS name with no trailing dot. Never an IP literal.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -26,43 +76,43 @@ impl Host {
 }
 
 impl FromStr for Host {
-    type Err = String;
+    type Err = HostError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let bad = |why: &str| Err(format!("`{}` is not a host name\n{why}", printable(text)));
+    fn from_str(text: &str) -> Result<Self, HostError> {
         let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
         if name.contains('/') {
-            return bad("give the name alone, such as example.com, with no scheme or path");
+            return Err(HostError::HasPath(text.into()));
         }
         if !name.is_ascii() {
-            return bad("write an international name in its xn-- form");
+            return Err(HostError::NotAscii(text.into()));
         }
         // Resolvers read `1.2.3.4`, `0x7f.1` and `2130706433` as addresses.
         let last = name.rsplit('.').next().unwrap_or_default();
         let numeric = match last.strip_prefix("0x") {
-            Some(digits) => digits.bytes().all(|b| b.is_ascii_hexdigit()),
-            None => !last.is_empty() && last.bytes().all(|b| b.is_ascii_digit()),
+            Some(digits) => digits.bytes().all(|byte| byte.is_ascii_hexdigit()),
+            None => !last.is_empty() && last.bytes().all(|byte| byte.is_ascii_digit()),
         };
         if numeric || name.contains([':', '[']) {
-            return bad("addresses can't be allowed: use a name, or --host-port for this machine");
+            return Err(HostError::IsAddress(text.into()));
         }
         let label_ok = |label: &str| {
             (1..=63).contains(&label.len())
                 && !label.starts_with('-')
                 && !label.ends_with('-')
-                && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_')
+                && label
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
         };
         if name.len() > 253 || !name.split('.').all(label_ok) {
-            return bad("use labels of 1 to 63 letters, digits or hyphens, joined by dots; \
-                        a wildcard is a leading `*.`");
+            return Err(HostError::BadLabel(text.into()));
         }
         Ok(Host(name))
     }
 }
 
 impl TryFrom<String> for Host {
-    type Error = String;
-    fn try_from(text: String) -> Result<Self, String> {
+    type Error = HostError;
+    fn try_from(text: String) -> Result<Self, HostError> {
         text.parse()
     }
 }
@@ -87,7 +137,7 @@ impl Endpoint {
     }
 
     /// Reads `HOST[:PORT]`.
-    pub fn parse(text: &str, default_port: u16) -> Result<Self, String> {
+    pub fn parse(text: &str, default_port: u16) -> Result<Self, HostError> {
         let (host, port) = split_port(text)?;
         Ok(Endpoint { host: host.parse()?, port: port.unwrap_or(default_port) })
     }
@@ -130,9 +180,9 @@ impl HostPattern {
 }
 
 impl FromStr for HostPattern {
-    type Err = String;
+    type Err = HostError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, HostError> {
         match text.strip_prefix("*.") {
             _ if text == "*" => Ok(HostPattern::Any),
             Some(parent) => parent.parse().map(HostPattern::Below),
@@ -160,13 +210,11 @@ pub struct HostRule {
 
 impl HostRule {
     /// Reads an entry of `network.allow`, which always has a port.
-    pub fn parse_grant(text: &str) -> Result<Self, String> {
+    pub fn parse_grant(text: &str) -> Result<Self, HostError> {
         let rule: HostRule = text.parse()?;
         if matches!(&rule.pattern, HostPattern::Exact(h) | HostPattern::Below(h) if h.is_localhost())
         {
-            return Err("`localhost` is the jail's own loopback\n\
-                        to reach a port of this machine, use --host-port or `network.host_ports`"
-                .into());
+            return Err(HostError::LocalhostGranted);
         }
         Ok(HostRule { port: Some(rule.port.unwrap_or(443)), ..rule })
     }
@@ -192,9 +240,9 @@ impl From<Endpoint> for HostRule {
 }
 
 impl FromStr for HostRule {
-    type Err = String;
+    type Err = HostError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, HostError> {
         let (pattern, port) = split_port(text)?;
         Ok(HostRule { pattern: pattern.parse()?, port })
     }
@@ -209,12 +257,12 @@ impl fmt::Display for HostRule {
     }
 }
 
-fn split_port(text: &str) -> Result<(&str, Option<u16>), String> {
+fn split_port(text: &str) -> Result<(&str, Option<u16>), HostError> {
     match text.split_once(':') {
         // URLs and IPv6 literals go on to the name parser, which explains them.
         Some((host, port)) if !port.contains([':', '/']) => match port.parse::<u16>() {
             Ok(number @ 1..) if !port.starts_with('+') => Ok((host, Some(number))),
-            _ => Err(format!("`{}` has a bad port\nuse a number from 1 to 65535", printable(text))),
+            _ => Err(HostError::BadPort(text.into())),
         },
         _ => Ok((text, None)),
     }

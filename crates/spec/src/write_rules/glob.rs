@@ -1,14 +1,9 @@
 //! Wildcards within one file name: `*`, `?` and `[a-z]`, as gitignore has them.
 
+use super::error::PatternProblem;
+
 /// Each `*` multiplies the work of a match by the length of the name.
 const MAX_STARS: usize = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GlobProblem {
-    BackslashAsSeparator,
-    TooComplex,
-    UnclosedBracket,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 enum Token {
@@ -23,9 +18,9 @@ enum Token {
 pub struct Glob(Vec<Token>);
 
 impl Glob {
-    pub fn parse(text: &str) -> Result<Glob, GlobProblem> {
+    pub fn parse(text: &str) -> Result<Glob, PatternProblem> {
         if text.contains("[[:") {
-            return Err(GlobProblem::TooComplex);
+            return Err(PatternProblem::TooManyWildcards);
         }
         let lower: String = text.chars().flat_map(char::to_lowercase).collect();
         let mut chars = lower.chars().peekable();
@@ -41,7 +36,7 @@ impl Glob {
             }
         }
         if tokens.iter().filter(|token| **token == Token::AnyRun).count() > MAX_STARS {
-            return Err(GlobProblem::TooComplex);
+            return Err(PatternProblem::TooManyWildcards);
         }
         Ok(Glob(tokens))
     }
@@ -85,16 +80,18 @@ impl Token {
     }
 }
 
-fn escaped(c: Option<char>) -> Result<char, GlobProblem> {
-    c.filter(|c| !c.is_alphanumeric()).ok_or(GlobProblem::BackslashAsSeparator)
+fn escaped(c: Option<char>) -> Result<char, PatternProblem> {
+    c.filter(|c| !c.is_alphanumeric()).ok_or(PatternProblem::BackslashAsSeparator)
 }
 
 /// Reads what follows a `[`. A `]` that comes first stands for itself.
-fn parse_set(chars: &mut std::iter::Peekable<std::str::Chars<'_>>) -> Result<Token, GlobProblem> {
+fn parse_set(
+    chars: &mut std::iter::Peekable<std::str::Chars<'_>>,
+) -> Result<Token, PatternProblem> {
     let is_negated = chars.next_if(|c| matches!(c, '!' | '^')).is_some();
     let mut ranges = Vec::new();
     loop {
-        let first = match chars.next().ok_or(GlobProblem::UnclosedBracket)? {
+        let first = match chars.next().ok_or(PatternProblem::UnclosedBracket)? {
             ']' if !ranges.is_empty() => return Ok(Token::Set { ranges, is_negated }),
             '\\' => escaped(chars.next())?,
             c => c,

@@ -1,19 +1,27 @@
 //! Decides by name which paths may change. The gate adds what only the files can tell: where git's
 //! folders are, and what a config says.
 
+mod error;
+mod fixed;
 mod glob;
 mod groups;
 mod pattern;
 mod selector;
+mod verdict;
 
+pub use error::{PatternError, PatternProblem};
+pub use fixed::{Fixed, FixedPaths, Hold};
 pub use groups::{Group, Groups};
 pub use pattern::{Name, Pattern, Reach, names};
 pub use selector::Selector;
+pub use verdict::{Objection, Verdict};
 
 use crate::{Rule, raw_path};
 use pattern::components;
 use serde::{Deserialize, Serialize};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use verdict::Ruling;
 
 /// What kind of place a writable tree is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,47 +43,6 @@ pub struct Root {
     pub area: Area,
 }
 
-/// How firmly a [`Fixed`] path is held.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Hold {
-    /// It stays where it is; what it holds may change.
-    InPlace,
-    /// Nothing at or beneath it changes, unless the user lifts that.
-    Protected,
-    /// The same, and nobody lifts it.
-    Sealed,
-}
-
-/// A path that the launch found to matter, with no link in it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Fixed {
-    #[serde(with = "raw_path")]
-    pub path: PathBuf,
-    pub hold: Hold,
-    pub reason: String,
-}
-
-/// Why a change is refused.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Objection {
-    pub reason: String,
-    /// Whether `unprotect` or `jail allow --write` would lift it.
-    pub liftable: bool,
-}
-
-/// What stands in the way of changing a path.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Free,
-    /// Free, but as a folder it may hold protected names, so look before moving it.
-    Encloses,
-    /// The way to a protected name: it may be a real folder, but can't be moved or become a link.
-    Leads(Objection),
-    /// It can't be moved, removed or replaced.
-    Pinned(Objection),
-    Protected(Objection),
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct WriteRules {
     pub roots: Vec<Root>,
@@ -87,7 +54,7 @@ pub struct WriteRules {
     pub watched: Groups,
     pub protect: Vec<Rule<Selector>>,
     pub unprotect: Vec<Rule<Selector>>,
-    pub fixed: Vec<Fixed>,
+    pub fixed: FixedPaths,
     /// Built-in patterns, with their reasons, restated where a link on their way leads.
     pub behind_links: Vec<(Selector, String)>,
     /// Paths that trusted git config names relative to a work tree, such as `core.hooksPath`.
@@ -120,15 +87,7 @@ impl WriteRules {
     pub fn judge(&self, root: &Root, path: &Path) -> Verdict {
         let mut ruling = Ruling { lifted: self.is_lifted(path), verdict: Verdict::Free };
         let whole = names(path);
-        for fixed in &self.fixed {
-            let liftable = fixed.hold == Hold::Protected;
-            match (relation(&whole, &fixed.path), fixed.hold) {
-                (Some(Relation::Above), _) => ruling.note(Reach::Leads, &fixed.reason, liftable),
-                (Some(Relation::Same), Hold::InPlace) => ruling.pin(&fixed.reason),
-                (None, _) | (_, Hold::InPlace) => {}
-                _ => ruling.note(Reach::Matches, &fixed.reason, liftable),
-            }
-        }
+        self.fixed.judge(&whole, &mut ruling);
         match root.area {
             Area::Work => {
                 for rule in &self.protect {
@@ -144,7 +103,7 @@ impl WriteRules {
                     }
                 }
                 for anchor in &self.anchors {
-                    if matches!(relation(&whole, anchor), Some(Relation::Beneath)) {
+                    if is_beneath(&whole, anchor) {
                         ruling.note_groups(&self.at_anchors, &whole[components(anchor).count()..]);
                     }
                 }
@@ -173,70 +132,22 @@ impl WriteRules {
 
     /// Whether a relative path lies inside a dependency or build folder.
     pub fn is_dependency(&self, relative: &Path) -> bool {
-        let mut folders = components(relative);
-        folders.next_back();
-        folders.any(|name| self.dependency_folders.iter().any(|folder| name == folder.as_str()))
+        is_in_folder_named(relative, &self.dependency_folders)
     }
 }
 
-enum Relation {
-    Above,
-    Same,
-    Beneath,
+/// Whether any folder on the way to a relative path has one of these names.
+pub fn is_in_folder_named(relative: &Path, wanted: &[String]) -> bool {
+    let mut folders = components(relative);
+    folders.next_back();
+    folders.any(|name| wanted.iter().any(|folder| name == folder.as_str()))
 }
 
-/// Where `path` lies with respect to `other`, if on the same branch at all.
-fn relation(path: &[Name<'_>], other: &Path) -> Option<Relation> {
+/// Whether `path` lies strictly beneath `folder`.
+fn is_beneath(path: &[Name<'_>], folder: &Path) -> bool {
     let mut ours = path.iter();
-    for theirs in components(other) {
-        match ours.next() {
-            Some(name) if theirs == name.as_str() || *name == Name::new(theirs) => {}
-            Some(_) => return None,
-            None => return Some(Relation::Above),
-        }
-    }
-    Some(if ours.next().is_some() { Relation::Beneath } else { Relation::Same })
-}
-
-/// Keeps the strictest verdict seen so far.
-struct Ruling {
-    lifted: bool,
-    verdict: Verdict,
-}
-
-impl Ruling {
-    fn note_groups(&mut self, groups: &Groups, path: &[Name<'_>]) {
-        let Some(first) = path.first() else { return self.raise(Verdict::Encloses) };
-        for (pattern, reason) in groups.near(first) {
-            self.note(pattern.reach(path), reason, true);
-        }
-    }
-
-    fn note(&mut self, reach: Reach, reason: &str, liftable: bool) {
-        let objection = || Objection { reason: reason.to_owned(), liftable };
-        match reach {
-            _ if liftable && self.lifted => {}
-            Reach::Apart => {}
-            Reach::Above => self.raise(Verdict::Encloses),
-            Reach::Leads => self.raise(Verdict::Leads(objection())),
-            Reach::Matches => self.raise(Verdict::Protected(objection())),
-        }
-    }
-
-    fn pin(&mut self, reason: &str) {
-        self.raise(Verdict::Pinned(Objection { reason: reason.to_owned(), liftable: false }));
-    }
-
-    fn raise(&mut self, verdict: Verdict) {
-        let rank = |verdict: &Verdict| match verdict {
-            Verdict::Free => (0, false),
-            Verdict::Encloses => (1, false),
-            Verdict::Leads(objection) => (2, !objection.liftable),
-            Verdict::Pinned(objection) => (3, !objection.liftable),
-            Verdict::Protected(objection) => (4, !objection.liftable),
-        };
-        if rank(&verdict) > rank(&self.verdict) {
-            self.verdict = verdict;
-        }
-    }
+    let is_same = |theirs: &OsStr| {
+        ours.next().is_some_and(|name| theirs == name.as_str() || *name == Name::new(theirs))
+    };
+    components(folder).all(is_same) && ours.next().is_some()
 }

@@ -3,8 +3,10 @@
 //! Matching by component also answers whether a folder *leads to* a match, which is what pins the
 //! parents of a protected name.
 
-use super::glob::{Glob, GlobProblem};
-use crate::text::{is_invisible, printable};
+use super::error::{PatternError, PatternProblem};
+use super::glob::Glob;
+use crate::Failure;
+use crate::text::is_invisible;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::ffi::OsStr;
@@ -13,6 +15,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
+
+const MAX_ANY_DEPTH: usize = 3;
+const MAX_BYTES: usize = 4096;
 
 /// A file name, folded so that names which any filesystem treats as equal compare equal.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,8 +76,7 @@ enum Part {
 }
 
 /// Cheap to clone.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Debug)]
 pub struct Pattern {
     text: Arc<str>,
     parts: Arc<[Part]>,
@@ -135,15 +139,15 @@ fn parts_of(text: &str) -> impl Iterator<Item = &str> {
 }
 
 impl FromStr for Pattern {
-    type Err = String;
+    type Err = PatternError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let bad = |why: &str| format!("`{}` is not a usable pattern\n{why}", printable(text));
+    fn from_str(text: &str) -> Result<Self, PatternError> {
+        let bad = |problem| PatternError::Unusable { text: text.to_owned(), problem };
         if text.chars().any(is_invisible) || text.trim() != text {
-            return Err(bad("remove the control characters and the spaces at its ends"));
+            return Err(bad(PatternProblem::Invisible));
         }
         if text.starts_with('!') {
-            return Err(bad("there is no negation: use `reveal` or `unprotect`, or \\! for a `!`"));
+            return Err(bad(PatternProblem::Negation));
         }
         let mut parts = Vec::new();
         if !text.trim_end_matches('/').contains('/') {
@@ -151,35 +155,23 @@ impl FromStr for Pattern {
         }
         for part in parts_of(text) {
             parts.push(match part {
-                ".." => return Err(bad("patterns can't climb with `..`: give the full path")),
+                ".." => return Err(bad(PatternProblem::Climbs)),
                 "**" if matches!(parts.last(), Some(Part::AnyDepth)) => continue,
                 "**" => Part::AnyDepth,
                 _ if !part.contains(['*', '?', '[', '\\']) => {
                     Part::Literal(Name::new(part.as_ref()).as_str().to_owned())
                 }
-                _ => Part::Glob(Glob::parse(part).map_err(|problem| {
-                    bad(match problem {
-                        GlobProblem::BackslashAsSeparator => {
-                            "separate folders with `/`; a backslash only escapes punctuation"
-                        }
-                        GlobProblem::TooComplex => {
-                            "use at most four `*` in one name, and no [[:class:]]"
-                        }
-                        GlobProblem::UnclosedBracket => {
-                            "close each `[`, or write a literal one as \\["
-                        }
-                    })
-                })?),
+                _ => Part::Glob(Glob::parse(part).map_err(bad)?),
             });
         }
         if parts_of(text).next().is_none() {
-            return Err(bad("name a file or folder, such as `secrets/` or `**/*.pem`"));
+            return Err(bad(PatternProblem::Empty));
         }
-        // Each one multiplies the work of a match by the depth of the path.
-        if parts.iter().filter(|part| matches!(part, Part::AnyDepth)).count() > 3
-            || text.len() > 4096
+        // Each `**` multiplies the work of a match by the depth of the path.
+        if parts.iter().filter(|part| matches!(part, Part::AnyDepth)).count() > MAX_ANY_DEPTH
+            || text.len() > MAX_BYTES
         {
-            return Err(bad("use at most three `**` and 4096 bytes"));
+            return Err(bad(PatternProblem::TooLarge));
         }
         // `dir/**` covers what `dir/` covers: the folder is all that holds its contents in place.
         if parts.len() > 1 && matches!(parts.last(), Some(Part::AnyDepth)) {
@@ -189,10 +181,10 @@ impl FromStr for Pattern {
     }
 }
 
-impl TryFrom<String> for Pattern {
-    type Error = String;
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
+impl<'de> Deserialize<'de> for Pattern {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parsed = String::deserialize(deserializer)?.parse::<Pattern>();
+        parsed.map_err(|error| serde::de::Error::custom(Failure::from(error).to_text()))
     }
 }
 

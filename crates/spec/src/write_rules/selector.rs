@@ -1,5 +1,6 @@
 //! A pattern together with the place where it starts.
 
+use super::error::PatternError;
 use super::pattern::{Pattern, Reach, names};
 use crate::raw_path;
 use crate::text::{is_invisible, printable};
@@ -17,7 +18,7 @@ pub struct Selector {
 }
 
 impl Selector {
-    pub fn parse(text: &str, home: &Path) -> Result<Self, String> {
+    pub fn parse(text: &str, home: &Path) -> Result<Self, PatternError> {
         match text.strip_prefix("~/") {
             Some(rest) => {
                 Ok(Selector { base: home.to_owned(), pattern: format!("/{rest}").parse()? })
@@ -27,11 +28,11 @@ impl Selector {
     }
 
     /// Exactly this absolute path, and whatever is beneath it.
-    pub fn exactly(path: &Path) -> Result<Self, String> {
+    pub fn exactly(path: &Path) -> Result<Self, PatternError> {
         let name =
             path.file_name().and_then(|name| name.to_str()).filter(|n| !n.contains(is_invisible));
         let (Some(base), Some(name)) = (path.parent(), name) else {
-            return Err(format!("{} can't be named in a policy\ngive its folder", printable(path)));
+            return Err(PatternError::Unnameable(path.to_owned()));
         };
         let escape = |c: char| if "*?[]\\".contains(c) { format!("\\{c}") } else { c.into() };
         let pattern = format!("/{}", name.chars().map(escape).collect::<String>()).parse()?;

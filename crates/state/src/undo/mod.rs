@@ -13,10 +13,7 @@ use jail_spec::undo::{CHANGES, HEADER, Record, kept_name};
 pub use restore::{Restored, restore};
 pub use review::{Change, Changes, Current};
 
-use rustix::fs::{Mode, OFlags, openat};
-use rustix::time::{ClockId, clock_gettime};
 use std::io;
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 const END: &str = "end";
@@ -42,30 +39,4 @@ pub fn earlier_copy(run: &Path, path: &Path) -> Option<PathBuf> {
 
 pub(crate) fn has_changes(run: &Path) -> bool {
     run.join(CHANGES).exists()
-}
-
-/// Marks the moment after which nothing from the run can have changed a file. The first mark stands.
-pub fn mark_end(run: impl AsFd) -> io::Result<()> {
-    if rustix::fs::statat(&run, CHANGES, rustix::fs::AtFlags::empty()).is_err() {
-        return Ok(());
-    }
-    let end = match openat(
-        &run,
-        END,
-        OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC,
-        Mode::RUSR,
-    ) {
-        Err(rustix::io::Errno::EXIST) => return Ok(()),
-        other => other?,
-    };
-    let now = clock_gettime(ClockId::Realtime);
-    rustix::fs::futimens(
-        &end,
-        &rustix::fs::Timestamps { last_access: now, last_modification: now },
-    )?;
-    // File times come from a coarse clock. Once it has ticked, any later edit is plainly later.
-    for _ in (0..100).take_while(|_| clock_gettime(ClockId::RealtimeCoarse) <= now) {
-        std::thread::sleep(std::time::Duration::from_micros(500));
-    }
-    Ok(())
 }

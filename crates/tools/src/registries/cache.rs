@@ -1,14 +1,15 @@
 //! Remembers a tool's answer until the tool, its settings or its variables change.
 
-use crate::registries::tools::{Found, Tool};
-use crate::registries::{Context, url};
+use super::tool::{Context, Found, Tool};
+use super::url;
+use jail_state::record::{self, Record};
+use jail_sys::files;
 use serde::{Deserialize, Serialize};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-const VERSION: u32 = 1;
 /// A failure may pass, but asking a broken tool again at every launch would be slow.
 const FAILURE_SECONDS: u64 = 600;
 
@@ -20,11 +21,15 @@ pub struct Cache {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Entry<F> {
-    version: u32,
+struct Entry {
     fingerprint: u64,
     written: u64,
-    found: F,
+    found: Found,
+}
+
+impl Record for Entry {
+    const VERSION: u64 = 1;
+    const MAX_BYTES: u64 = 4 << 20;
 }
 
 fn now() -> u64 {
@@ -35,13 +40,14 @@ impl Cache {
     pub fn new(tool: &Tool, program: &Path, context: &Context) -> Self {
         let mut hasher = DefaultHasher::new();
         (env!("CARGO_PKG_VERSION"), program, context.home).hash(&mut hasher);
-        for (name, value) in tool.variables() {
+        for (name, value) in tool.variables(context) {
             name.hash(&mut hasher);
-            value
-                .split([' ', ',', '|'])
-                .for_each(|word| url::without_login(word).hash(&mut hasher));
+            for word in value.split([' ', ',', '|']) {
+                url::without_login(word).hash(&mut hasher);
+            }
         }
-        let file = context.state_dir.join("registries").join(tool.name).with_extension("json");
+        let file =
+            context.state_dir.join("registries").join(tool.registry.name()).with_extension("json");
         Cache { file, program: program.to_owned(), key: hasher.finish() }
     }
 
@@ -49,34 +55,30 @@ impl Cache {
         let mut hasher = DefaultHasher::new();
         self.key.hash(&mut hasher);
         for path in found.settings.iter().chain([&self.program]) {
-            let stamp =
-                path.metadata().ok().map(|m| (m.ino(), m.size(), m.ctime(), m.ctime_nsec()));
+            let stamp = path
+                .metadata()
+                .ok()
+                .map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()));
             stamp.hash(&mut hasher);
         }
         hasher.finish()
     }
 
+    /// A record that is missing, damaged or stale counts as none, and the tool is asked again.
     pub fn load(&self) -> Option<Found> {
-        let entry: Entry<Found> = serde_json::from_slice(&std::fs::read(&self.file).ok()?).ok()?;
+        let entry: Entry = record::load(&self.file).ok()??;
         let expired = entry.found.failed && now().abs_diff(entry.written) > FAILURE_SECONDS;
-        let current =
-            entry.version == VERSION && entry.fingerprint == self.fingerprint(&entry.found);
+        let current = entry.fingerprint == self.fingerprint(&entry.found);
         (current && !expired).then_some(entry.found)
     }
 
     /// If this fails, the next launch asks again.
     pub fn store(&self, found: &Found) {
         let fingerprint = self.fingerprint(found);
-        let entry = Entry { version: VERSION, fingerprint, written: now(), found };
-        let draft = self.file.with_extension(std::process::id().to_string());
-        let write = || {
-            let folder = self.file.parent().unwrap_or(&self.file);
-            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-            std::fs::write(&draft, serde_json::to_vec(&entry)?)?;
-            std::fs::rename(&draft, &self.file)
+        let entry = Entry { fingerprint, written: now(), found: found.clone() };
+        let (Some(folder), Some(name)) = (self.file.parent(), self.file.file_name()) else {
+            return;
         };
-        if write().is_err() {
-            let _ = std::fs::remove_file(&draft);
-        }
+        let _ = files::make_private_dir(folder).and_then(|()| record::save(folder, name, &entry));
     }
 }

@@ -42,7 +42,7 @@ pub const ROWS: &[Row] = &[
         21,
         start_large,
     ),
-    row("memory", "Idle memory of the launcher and helpers (PSS)", Unit::Kibibytes, 5, memory),
+    row("memory", "Idle memory of the supervisor and helpers (PSS)", Unit::Kibibytes, 5, memory),
     row("status", "`git status`, 10,000 files", UNJAILED, 41, status),
     row("grep", "`grep -r`, 10,000 files", UNJAILED, 21, grep),
     row("build", "Parallel C build", UNJAILED, 7, build),

@@ -11,7 +11,7 @@ const MAX_MEBIBYTES: f64 = 48.0;
 const MAX_DESCRIPTORS: usize = 400;
 const MAX_LOG_BYTES: usize = 4 << 20;
 
-/// What the launcher and its helpers hold once some work is done.
+/// What the supervisor and its helpers hold once some work is done.
 struct Held {
     mebibytes: f64,
     descriptors: usize,

@@ -98,3 +98,12 @@ print(b'other.test' in rest(stream))"#;
     logged(&world, "site.test:8080", "too late to check");
     assert_eq!(python(world.host(), script).ok(), "True");
 }
+
+#[test]
+fn a_variable_that_names_no_certificates_is_left_out_with_a_notice() {
+    let world = world();
+    for variable in ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"] {
+        let output = world.jail(&[]).env(variable, "/missing/roots.pem").sh("true").output();
+        output.exits(0).says(&[variable, "can't use /missing/roots.pem", "left out"]);
+    }
+}

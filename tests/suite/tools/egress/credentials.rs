@@ -1,12 +1,10 @@
 //! Secrets stay outside.
 
 use super::*;
+use crate::checks::memory_holds;
 use crate::checks::never_started;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use crate::checks::memory_holds;
 use jail_tests::fixtures::{MODEL_HOST, Model, respond};
-use std::os::unix::fs::FileExt;
-use std::process::{Command, Stdio};
 
 #[test]
 fn a_placeholder_is_swapped_in_authentication_headers_for_its_own_host() {

@@ -1,28 +1,28 @@
 //! `go env` prints the module proxies and the checksum database.
 
-use super::*;
+use crate::registries::tool::{Answer, AskError, Context, Found, Tool, output, path_or, start};
+use jail_spec::Registry;
+use jail_sys::programs::Stderr;
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 pub const TOOL: Tool = Tool {
     registry: Registry::Go,
-    name: "go",
     programs: &["go"],
-    clients: &[],
-    own_pages: &[],
     heeds: |name| NAMES.contains(&name) || matches!(name, "XDG_CONFIG_HOME" | "NETRC"),
     ask,
 };
 
 const NAMES: [&str; 6] = ["GOPROXY", "GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOENV"];
 
-fn ask(program: &Path, context: &Context) -> Result<Answer, String> {
-    let running = start(program, context, false, |go| {
+fn ask(program: &Path, context: &Context) -> Result<Answer, AskError> {
+    let running = start(program, context, Stderr::Discarded, |go| {
         go.args(["env", "-json"]).args(NAMES).env("GOTOOLCHAIN", "local")
     })?;
-    let netrc = path_or("NETRC", context.home.join(".netrc"));
-    Ok(Box::new(move |found| {
-        let mut settings: BTreeMap<String, String> =
-            serde_json::from_str(&output(running)?).map_err(|_| "`go env` failed")?;
+    let netrc = path_or(context, "NETRC", context.home.join(".netrc"));
+    Ok(Box::new(move |found, _| {
+        let mut settings: BTreeMap<String, String> = serde_json::from_str(&output(running)?)
+            .map_err(|_| AskError::BadOutput { command: "go env" })?;
         found.settings =
             settings.remove("GOENV").map(PathBuf::from).into_iter().chain([netrc]).collect();
         for (name, value) in settings.into_iter().filter(|(_, value)| !value.is_empty()) {

@@ -1,25 +1,25 @@
 //! Maven's mirrors and repositories are in its settings, and its default is in its own root POM.
 
-use super::*;
-use crate::registries::login::expand;
-use roxmltree::{Document, Node};
-
-pub const TOOL: Tool = Tool {
-    registry: Registry::Maven,
-    name: "maven",
-    programs: &["mvn"],
-    clients: &[],
-    own_pages: &[],
-    heeds: |name| name == "MAVEN_HOME",
-    ask,
+use crate::registries::tool::{
+    Answer, AskError, Context, Found, Scratch, Tool, output, path_or, start, url_after,
 };
+use jail_spec::Registry;
+use jail_sys::programs::Stderr;
+use roxmltree::{Document, Node};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
 
-const ROOT_POM: &[u8] = b"org/apache/maven/model/pom-4.0.0.xml";
-const MAX_POM: usize = 1 << 20;
+pub const TOOL: Tool =
+    Tool { registry: Registry::Maven, programs: &["mvn"], heeds: |name| name == "MAVEN_HOME", ask };
 
-fn ask(program: &Path, context: &Context) -> Result<Answer, String> {
+const ROOT_POM: &str = "org/apache/maven/model/pom-4.0.0.xml";
+const MAX_POM: u64 = 1 << 20;
+
+fn ask(program: &Path, context: &Context) -> Result<Answer, AskError> {
     let real = program.canonicalize().unwrap_or_default();
-    let install = path_or("MAVEN_HOME", real.ancestors().nth(2).unwrap_or(&real).to_owned());
+    let install =
+        path_or(context, "MAVEN_HOME", real.ancestors().nth(2).unwrap_or(&real).to_owned());
     let settings = [context.home.join(".m2/settings.xml"), install.join("conf/settings.xml")];
     let built_in = root_pom(&install).and_then(|pom| {
         let pom = Document::parse(&pom).ok()?;
@@ -29,14 +29,17 @@ fn ask(program: &Path, context: &Context) -> Result<Answer, String> {
     let scratch = Scratch::new("maven", context);
     let running = built_in.is_none().then(|| {
         let repository = format!("-Dmaven.repo.local={}", scratch.0.display());
-        start(program, context, true, |mvn| mvn.args(["--offline", "-B", &repository, "a:b:1:c"]))
+        start(program, context, Stderr::WithOutput, |mvn| {
+            mvn.args(["--offline", "-B", &repository, "a:b:1:c"])
+        })
     });
-    Ok(Box::new(move |found| {
+    Ok(Box::new(move |found, context| {
         found.settings = settings.to_vec();
-        let mut inside = Settings::default();
+        let mut inside = MavenSettings::default();
         for text in settings.iter().filter_map(|file| std::fs::read_to_string(file).ok()) {
-            let document = Document::parse(&text).map_err(|_| "its settings.xml is malformed")?;
-            inside.read(document.root(), found);
+            let document =
+                Document::parse(&text).map_err(|_| AskError::Malformed { file: "settings.xml" })?;
+            inside.read(document.root(), context, found);
         }
         found.files.push((".m2/settings.xml".into(), inside.to_xml()));
         if !inside.replaces_central {
@@ -51,25 +54,20 @@ fn ask(program: &Path, context: &Context) -> Result<Answer, String> {
     }))
 }
 
-/// Unpacks the root POM from the jar that holds it. Its local header ends with its name.
+/// Unpacks the root POM from the jar that holds it. After any failure, Maven itself is asked.
 fn root_pom(install: &Path) -> Option<String> {
     let mut jars = std::fs::read_dir(install.join("lib")).ok()?.flatten();
     let jar =
         jars.find(|jar| jar.file_name().to_string_lossy().starts_with("maven-model-builder"))?;
-    let jar = std::fs::read(jar.path()).ok()?;
-    let name = memchr::memmem::find(&jar, ROOT_POM)?;
-    let header = jar.get(name.checked_sub(30)?..name).filter(|h| h.starts_with(b"PK\x03\x04"))?;
-    let extra = usize::from(u16::from_le_bytes([header[28], header[29]]));
-    let packed = jar.get(name + ROOT_POM.len() + extra..)?;
-    String::from_utf8(miniz_oxide::inflate::decompress_to_vec_with_limit(packed, MAX_POM).ok()?)
-        .ok()
+    let mut jar = zip::ZipArchive::new(BufReader::new(File::open(jar.path()).ok()?)).ok()?;
+    io::read_to_string(jar.by_name(ROOT_POM).ok()?.take(MAX_POM)).ok()
 }
 
 fn named<'a, 'x>(node: Node<'a, 'x>, name: &str) -> impl Iterator<Item = Node<'a, 'x>> {
     node.descendants().filter(move |node| node.has_tag_name(name))
 }
 
-pub fn child<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
+fn child<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
     node.children().find(|child| child.has_tag_name(name))?.text().map(str::trim)
 }
 
@@ -79,18 +77,18 @@ fn element(name: &str, text: &str) -> String {
 
 /// The settings for inside: addresses, and no server's login.
 #[derive(Default)]
-struct Settings {
+struct MavenSettings {
     mirrors: String,
     repositories: String,
     plugin_repositories: String,
     replaces_central: bool,
 }
 
-impl Settings {
-    fn read(&mut self, root: Node, found: &mut Found) {
+impl MavenSettings {
+    fn read(&mut self, root: Node, context: &Context, found: &mut Found) {
         let mut describe = |node: Node| {
             let id = child(node, "id").unwrap_or("default");
-            let url = found.add(&expand(child(node, "url")?)?, Some(id));
+            let url = found.add(&context.programs.expand(child(node, "url")?)?, Some(id));
             Some(element("id", id) + &element("url", &url))
         };
         for mirror in
@@ -108,7 +106,7 @@ impl Settings {
             named(*profile, "activeByDefault")
                 .any(|node| node.text().map(str::trim) == Some("true"))
                 || named(root, "activeProfile")
-                    .any(|n| n.text().map(str::trim) == child(*profile, "id"))
+                    .any(|node| node.text().map(str::trim) == child(*profile, "id"))
         };
         for profile in named(root, "profile").filter(active) {
             let lists = [
@@ -130,5 +128,28 @@ impl Settings {
              <activeProfiles><activeProfile>jail</activeProfile></activeProfiles>\n</settings>\n",
             self.mirrors, self.repositories, self.plugin_repositories
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    #[test]
+    fn the_root_pom_comes_from_the_jar_unless_that_is_damaged() {
+        let install = tempfile::tempdir().unwrap();
+        let path = install.path().join("lib/maven-model-builder-3.jar");
+        std::fs::create_dir(path.parent().unwrap()).unwrap();
+        let mut jar = zip::ZipWriter::new(File::create(&path).unwrap());
+        let options = zip::write::SimpleFileOptions::default()
+            .compression_method(zip::CompressionMethod::Deflated);
+        jar.start_file(ROOT_POM, options).unwrap();
+        jar.write_all(b"<project/>").unwrap();
+        jar.finish().unwrap();
+        assert_eq!(root_pom(install.path()).as_deref(), Some("<project/>"));
+
+        std::fs::write(&path, b"PK\x03\x04").unwrap();
+        assert_eq!(root_pom(install.path()), None);
     }
 }

@@ -1,16 +1,18 @@
 //! pip lists what was set, and names its default index only in its help. uv is given the same.
 
-use super::*;
+use crate::registries::tool::{
+    Answer, AskError, Context, Tool, output, path_or, quoted, start, url_after,
+};
+use jail_spec::Registry;
+use jail_sys::programs::Stderr;
+use std::path::{Path, PathBuf};
 
 const UV_VARIABLES: [&str; 4] =
     ["UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"];
 
 pub const TOOL: Tool = Tool {
     registry: Registry::Pip,
-    name: "pip",
     programs: &["pip", "pip3"],
-    clients: &["pip/", "uv/", "poetry/", "pdm/"],
-    own_pages: &["pip/"],
     heeds: |name| {
         name.starts_with("PIP_")
             && ["_URL", "_LINKS", "_HOST", "_FILE"].iter().any(|end| name.ends_with(end))
@@ -20,30 +22,34 @@ pub const TOOL: Tool = Tool {
     ask,
 };
 
-fn ask(program: &Path, context: &Context) -> Result<Answer, String> {
-    let list = start(program, context, false, |pip| pip.args(["config", "list"]))?;
-    let help = start(program, context, false, |pip| {
+fn ask(program: &Path, context: &Context) -> Result<Answer, AskError> {
+    let list = start(program, context, Stderr::Discarded, |pip| pip.args(["config", "list"]))?;
+    let help = start(program, context, Stderr::Discarded, |pip| {
         pip.args(["--isolated", "download", "--help"]).env("COLUMNS", "4000").env("NO_COLOR", "1")
     })?;
     let home = context.home;
-    let mut settings = Vec::from_iter(program::variable("PIP_CONFIG_FILE").map(PathBuf::from));
+    let mut settings =
+        Vec::from_iter(context.programs.variable("PIP_CONFIG_FILE").map(PathBuf::from));
     settings.extend(program.ancestors().nth(2).map(|prefix| prefix.join("pip.conf")));
     settings.extend([
-        path_or("XDG_CONFIG_HOME", home.join(".config")).join("pip/pip.conf"),
+        path_or(context, "XDG_CONFIG_HOME", home.join(".config")).join("pip/pip.conf"),
         home.join(".pip/pip.conf"),
         "/etc/pip.conf".into(),
         "/etc/xdg/pip/pip.conf".into(),
-        path_or("NETRC", home.join(".netrc")),
+        path_or(context, "NETRC", home.join(".netrc")),
     ]);
-    let for_uv = path_or("XDG_CONFIG_HOME", home.join(".config")).join("uv/uv.toml");
-    let has_own_index = UV_VARIABLES.iter().any(|name| program::variable(name).is_some())
+    let for_uv = path_or(context, "XDG_CONFIG_HOME", home.join(".config")).join("uv/uv.toml");
+    let has_own_index = UV_VARIABLES.iter().any(|name| context.programs.variable(name).is_some())
         || std::fs::read_to_string(&for_uv).is_ok_and(|text| text.contains("index"));
     settings.push(for_uv);
-    Ok(Box::new(move |found| {
+    Ok(Box::new(move |found, _| {
         found.settings = settings;
-        found.problems.extend(has_own_index.then(|| {
-            "uv's own index setting isn't read, so inside it uses pip's\nset the same index in pip.conf".into()
-        }));
+        if has_own_index {
+            found.add_problem(
+                "uv's own index setting isn't read, so inside it uses pip's",
+                "set the same index in pip.conf",
+            );
+        }
         let list = output(list)?;
         let index = match setting(&list, "index-url").first() {
             Some(index) => found.add(index, None),

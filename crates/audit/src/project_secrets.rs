@@ -1,0 +1,123 @@
+//! `.env` files and private keys in the project that the command can read.
+
+use crate::inspect;
+use crate::report::{Finding, list};
+use crate::secrets::is_secret;
+use crate::surroundings::Surroundings;
+use jail_spec::secrets::mentions_private_key;
+use jail_spec::write_rules::{Pattern, names};
+use std::path::PathBuf;
+
+const SCAN_DEPTH: u8 = 4;
+const MAX_ENTRIES: usize = 100_000;
+
+#[derive(Debug, PartialEq, Eq)]
+enum FileContent {
+    Nothing,
+    Settings,
+    Secrets,
+}
+
+fn project_file_holds(name: &str, text: &str) -> FileContent {
+    let mut lines = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .peekable();
+    if lines.peek().is_none() {
+        return FileContent::Nothing;
+    }
+    if !name.starts_with(".env") {
+        let may_be_public = name.ends_with(".pem") || name.ends_with(".key");
+        return if may_be_public && !mentions_private_key(text) {
+            FileContent::Nothing
+        } else {
+            FileContent::Secrets
+        };
+    }
+    let assigns_secret = |line: &str| {
+        let (name, value) =
+            line.trim_start_matches("export ").split_once('=').unwrap_or(("", line));
+        is_secret(name.trim(), value.trim().trim_matches(['"', '\'']))
+    };
+    if lines.any(assigns_secret) { FileContent::Secrets } else { FileContent::Settings }
+}
+
+pub fn examine(surroundings: &Surroundings<'_>) -> Finding {
+    const ID: &str = "env-files";
+    let patterns: Vec<&Pattern> =
+        surroundings.policy.builtin(|builtin| &builtin.secret_files).collect();
+    let samples: Vec<&Pattern> =
+        surroundings.policy.builtin(|builtin| &builtin.secret_samples).collect();
+    let skipped: Vec<&String> =
+        surroundings.policy.builtin(|builtin| &builtin.dependency_folders).collect();
+    // Run at the top of a container, this would otherwise walk the whole system.
+    let depth = |project: &PathBuf| if project.parent().is_some() { SCAN_DEPTH } else { 0 };
+    let mut waiting: Vec<(PathBuf, u8)> =
+        surroundings.projects.iter().map(|project| (project.clone(), depth(project))).collect();
+    let (mut secrets, mut settings, mut seen) = (Vec::new(), Vec::new(), 0);
+    while let Some((folder, depth)) = waiting.pop() {
+        if seen > MAX_ENTRIES {
+            break;
+        }
+        for path in inspect::children(folder) {
+            seen += 1;
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let is_one_of = |patterns: &[&Pattern]| {
+                patterns.iter().any(|pattern| pattern.matches(&names(name.as_ref())))
+            };
+            if path.symlink_metadata().is_ok_and(|file| file.is_dir()) {
+                if depth > 0 && name != ".git" && !skipped.contains(&&name) {
+                    waiting.push((path, depth - 1));
+                }
+            } else if is_one_of(&patterns) && !is_one_of(&samples) {
+                let Ok(text) = inspect::read_start(&path) else { continue };
+                match project_file_holds(&name, &text) {
+                    FileContent::Secrets => secrets.push(surroundings.show(&path)),
+                    FileContent::Settings => settings.push(surroundings.show(&path)),
+                    FileContent::Nothing => {}
+                }
+            }
+        }
+    }
+    let remedy = if surroundings.shares_host_mounts {
+        "move them out of the project: `landlock` mode can't mask files"
+    } else if surroundings.is_jail {
+        "untrack them or drop `reveal`, and jail masks them"
+    } else {
+        "mask them, or move them out of the project"
+    };
+    if !secrets.is_empty() {
+        Finding::fail(ID, format!("readable, with secrets: {}", list(secrets)), remedy)
+    } else if !settings.is_empty() {
+        Finding::warn(
+            ID,
+            format!("readable, with no secret of a known shape: {}", list(settings)),
+            remedy,
+        )
+    } else if seen > MAX_ENTRIES {
+        let evidence = format!("the search stopped after {MAX_ENTRIES} names");
+        Finding::warn(ID, evidence, "audit from a project's own folder")
+    } else {
+        Finding::pass(ID, "no .env file or private key in the project is readable")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tells_a_mask_from_an_env_file() {
+        assert_eq!(project_file_holds(".env", "# jail: masked\n"), FileContent::Nothing);
+        assert_eq!(project_file_holds(".env", "PORT=3000\n"), FileContent::Settings);
+        assert_eq!(
+            project_file_holds(".env.local", "export API_KEY=\"abc\"\r\n"),
+            FileContent::Secrets
+        );
+        assert_eq!(
+            project_file_holds("ca.pem", "-----BEGIN CERTIFICATE-----"),
+            FileContent::Nothing
+        );
+    }
+}

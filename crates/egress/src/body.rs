@@ -1,0 +1,36 @@
+//! The one type of HTTP body, and the limits on a message's head.
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty, Full, combinators::UnsyncBoxBody};
+use hyper::body::Incoming;
+
+pub const MAX_HEAD: usize = 64 << 10;
+pub const MAX_HEADERS: usize = 128;
+
+/// hyper asks for this type. Such an error cuts the body off, and nothing decides on it.
+pub type BodyError = Box<dyn std::error::Error + Send + Sync>;
+pub type Body = UnsyncBoxBody<Bytes, BodyError>;
+
+pub fn whole(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(BodyError::from).boxed_unsync()
+}
+
+/// `None` if the body fails or is longer than `limit`.
+pub async fn read_whole(body: &mut Body, limit: usize) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        bytes.extend_from_slice(&frame.ok()?.into_data().unwrap_or_default());
+        if bytes.len() > limit {
+            return None;
+        }
+    }
+    Some(bytes)
+}
+
+pub fn boxed(body: Incoming) -> Body {
+    body.map_err(BodyError::from).boxed_unsync()
+}
+
+pub fn empty() -> Body {
+    Empty::new().map_err(BodyError::from).boxed_unsync()
+}

@@ -1,0 +1,95 @@
+//! What the requests of one connection share.
+
+use crate::refusal::Refusal;
+use crate::reporter::Reporter;
+use crate::route::Route;
+use crate::state::Egress;
+use crate::sync::lock;
+use crate::upstream::Pool;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use tokio::net::TcpStream;
+
+/// For a request's head, and for a body that has to be read whole.
+pub const REQUEST_TIME: Duration = Duration::from_secs(30);
+
+/// A refusal that is logged when this is dropped, unless it has been taken out.
+pub struct PendingRefusal {
+    reporter: Arc<Reporter>,
+    refusal: Option<Refusal>,
+}
+
+impl PendingRefusal {
+    pub fn new(reporter: Arc<Reporter>, refusal: Refusal) -> Self {
+        PendingRefusal { reporter, refusal: Some(refusal) }
+    }
+
+    pub fn take(mut self) -> Option<Refusal> {
+        self.refusal.take()
+    }
+}
+
+impl Drop for PendingRefusal {
+    fn drop(&mut self) {
+        if let Some(refusal) = &self.refusal {
+            self.reporter.refused(refusal);
+        }
+    }
+}
+
+/// Where a connection's requests may go.
+pub enum Scope {
+    Host(Route),
+    /// Wherever each request's URL says.
+    Proxy,
+    /// Nowhere, for a reason that is already logged.
+    Refused(Refusal),
+}
+
+pub struct Session {
+    pub(super) egress: Arc<Egress>,
+    pub(super) scope: Scope,
+    pub(super) pool: Pool,
+    pending: Mutex<Option<PendingRefusal>>,
+    pub(super) asked: AtomicBool,
+    pub(super) lengths_conflict: Arc<AtomicBool>,
+}
+
+impl Session {
+    pub fn new(egress: &Arc<Egress>, scope: Scope) -> Self {
+        Session {
+            egress: egress.clone(),
+            scope,
+            pool: Pool::default(),
+            pending: Mutex::default(),
+            asked: AtomicBool::new(false),
+            lengths_conflict: Arc::default(),
+        }
+    }
+
+    pub fn with_pending(self, pending: Option<PendingRefusal>) -> Self {
+        Session { pending: Mutex::new(pending), ..self }
+    }
+
+    /// `server` is a cleartext connection to the session's host.
+    pub fn with_server(self, server: TcpStream) -> Self {
+        Session { pool: Pool::with_spare(server), ..self }
+    }
+
+    /// The host is about to be decided again for a request, so the first refusal needn't be logged.
+    pub(super) fn cancel_pending(&self) {
+        if let Some(pending) = lock(&self.pending).take() {
+            pending.take();
+        }
+    }
+
+    pub(super) fn log_bad_client(&self, reason: impl ToString) {
+        let target = match &self.scope {
+            Scope::Host(route) if lock(&self.pending).is_none() => route.target.to_string(),
+            Scope::Proxy => "a request to the proxy".to_owned(),
+            _ => return,
+        };
+        self.egress.reporter.refused(&Refusal::malformed(target, reason));
+    }
+}

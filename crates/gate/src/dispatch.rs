@@ -1,0 +1,146 @@
+//! Puts the gate together, decodes each call, and passes it to the part that performs it.
+
+use crate::calls::{Request, decode};
+use crate::error::GateError;
+use crate::files::{self, Files, Undo};
+use crate::lock::RunLock;
+use crate::paths::{Callers, Resolver};
+use crate::processes;
+use crate::reply::{Outcome, Reply, Responder};
+use crate::reporter::Reporter;
+use crate::rules::Rules;
+use crate::sockets::{self, SocketCall, Sockets};
+use jail_spec::write_rules::Selector;
+use jail_spec::{GateSpec, Mechanisms, Rule};
+use jail_sys::channel::Channel;
+use jail_sys::seccomp::{Call, Listener};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+/// What init opens for the gate, before it gives up the right to open it.
+pub struct Resources {
+    /// The seccomp listener of the command's filter.
+    pub listener: OwnedFd,
+    /// [`GateSpec::lock_file`], open for reading and writing.
+    pub lock: OwnedFd,
+    /// [`GateSpec::run_dir`].
+    pub run_dir: OwnedFd,
+    /// For each root, the same folder on the host's own mount, from which a file can be linked
+    /// into the undo store.
+    pub host_roots: Vec<Option<OwnedFd>>,
+    pub egress: Arc<Channel>,
+    pub supervisor: Arc<Channel>,
+}
+
+pub struct Gate {
+    callers: Callers,
+    files: Files,
+    sockets: Sockets,
+    lock: Arc<RunLock>,
+    reporter: Arc<Reporter>,
+    responder: Responder,
+}
+
+impl Gate {
+    pub fn new(
+        spec: GateSpec,
+        mechanisms: Mechanisms,
+        resources: Resources,
+    ) -> Result<Gate, GateError> {
+        let _span = tracing::debug_span!("start_gate").entered();
+        for root in &spec.rules.roots {
+            tracing::debug!(path = jail_spec::text::printable(&root.path), area = ?root.area, "writable");
+        }
+        let resolver = Arc::new(Resolver::new(&spec.rules.roots, spec.shared_memory.clone())?);
+        let reporter = Arc::new(Reporter::new(resources.supervisor));
+        let lock = Arc::new(RunLock::new(resources.lock));
+        let responder = Responder {
+            listener: Arc::new(Listener::new(resources.listener)),
+            own_fds: Arc::clone(&resolver.own_fds),
+        };
+        let sockets = Sockets::new(
+            &spec,
+            mechanisms,
+            resources.egress,
+            resolver.clone(),
+            reporter.clone(),
+            responder.clone(),
+        )
+        .map_err(GateError::WatchListeners)?;
+        let undo = Undo::new(
+            resources.run_dir,
+            resources.host_roots,
+            spec.rules.dependency_folders.clone(),
+            resolver.roots.clone(),
+            reporter.clone(),
+        );
+        let rules = Rules::new(spec.rules, reporter.clone());
+        let files = Files::new(mechanisms, resolver, rules, undo, lock.clone(), responder.clone());
+        Ok(Gate { callers: Callers::new()?, files, sockets, lock, reporter, responder })
+    }
+
+    pub fn listener(&self) -> Arc<Listener> {
+        Arc::clone(&self.responder.listener)
+    }
+
+    pub fn unprotect(&mut self, rule: Rule<Selector>) {
+        tracing::debug!(pattern = %rule.value, "unprotected");
+        self.files.rules.unprotect(rule);
+    }
+
+    pub fn answer(&mut self, call: &Call) -> Result<(), GateError> {
+        files::install_staged(&mut self.files);
+        let outcome = self.perform(call);
+        self.reporter.flush().map_err(GateError::Report)?;
+        self.responder.respond(call, outcome).map_err(|errno| GateError::Answer(errno.into()))
+    }
+
+    /// Installs what is still staged, and sends the last events.
+    pub fn finish(&mut self) -> Result<(), GateError> {
+        files::finish_staged(&mut self.files);
+        self.reporter.flush().map_err(GateError::Report)
+    }
+
+    fn perform(&mut self, call: &Call) -> Outcome {
+        let Gate { callers, files, sockets, lock, .. } = self;
+        let caller = &*callers.get(call.thread)?;
+        match &decode(call, caller)? {
+            Request::Open(open) if !open.changes() => Ok(Reply::Kernel),
+            Request::Open(open) => lock.with_lock(|| files::open(files, call, caller, open)),
+            Request::Truncate(path, length) => {
+                lock.with_lock(|| files::truncate(files, caller, path, *length))
+            }
+            Request::Make(path, new) => lock.with_lock(|| files::make(files, caller, path, new)),
+            Request::Remove(path, flags) => {
+                lock.with_lock(|| files::remove(files, caller, path, *flags))
+            }
+            Request::Rename(from, to, flags) => {
+                lock.with_lock(|| files::rename(files, caller, from, to, *flags))
+            }
+            Request::Link(from, to) => lock.with_lock(|| files::link(files, caller, from, to)),
+            Request::Set(subject, attribute) => {
+                lock.with_lock(|| files::set(files, caller, subject, attribute))
+            }
+            Request::Umask(mask) => {
+                caller.umask.set(*mask);
+                Ok(Reply::Kernel)
+            }
+            Request::Socket(SocketCall::Bind(fd, address)) => {
+                sockets::bind(sockets, files, caller, *fd, address)
+            }
+            Request::Socket(SocketCall::Connect(fd, address)) => {
+                sockets::connect(sockets, call, caller, *fd, address)
+            }
+            Request::Socket(SocketCall::Listen(fd, backlog)) => {
+                sockets.listen(caller, *fd, *backlog)
+            }
+            Request::Socket(SocketCall::Create { family, kind, protocol }) => {
+                sockets.create(*family, *kind, *protocol)
+            }
+            Request::Socket(SocketCall::Pair { kind, out }) => {
+                sockets.create_pair(call, caller, *kind, *out)
+            }
+            Request::Process(request) => processes::perform(caller, request),
+        }
+    }
+}

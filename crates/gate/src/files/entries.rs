@@ -1,0 +1,208 @@
+//! Making, removing, renaming and linking names.
+
+use super::git_files;
+use super::state::Files;
+use crate::descriptors::{OwnFds, id_of, kind_of};
+use crate::paths::{Caller, Entry, Lookup, Place, Standing, Subject, search};
+use crate::reply::{DONE, Outcome, Reply};
+use crate::rules::Change;
+use jail_spec::write_rules::Verdict;
+use rustix::fs::{
+    Access, AtFlags, FileType, Mode, RenameFlags, accessat, linkat, mkdirat, mknodat,
+    renameat_with, symlinkat, unlinkat,
+};
+use rustix::io::Errno;
+use rustix::path::DecInt;
+
+#[derive(Debug)]
+pub enum New {
+    Folder(u32),
+    /// A regular file, a FIFO or a socket, by its mode.
+    Node(u32),
+    Link(Vec<u8>),
+}
+
+fn is_empty(folder: &Entry) -> bool {
+    search(folder, &mut |_, _| Err(Errno::NOTEMPTY.into())).is_ok()
+}
+
+/// Git abandons a whole checkout if it can't make a folder, but carries on past a file that it
+/// can't write. An empty folder runs nothing, so it doesn't matter who claims to be git. A file
+/// that the user has unprotected needs its folders too.
+fn is_harmless_folder(files: &Files, caller: &Caller, place: &Place) -> bool {
+    let rules = files.rules.spec();
+    let leads_to_a_grant =
+        || rules.unprotect.iter().any(|rule| rule.value.spells_out(&place.path, &rules.anchors));
+    matches!(files.rules.verdict(place), Verdict::Protected(why) if why.liftable)
+        && (leads_to_a_grant() || caller.is_named("git"))
+}
+
+pub fn make(files: &mut Files, caller: &Caller, lookup: &Lookup, new: &New) -> Outcome {
+    let entry = files.resolver.entry(caller, lookup)?;
+    let Some(place) = &entry.place else { return leave_outside(files, &entry, false) };
+    let name = entry.as_written();
+    files.adopt_umask(caller);
+    match new {
+        New::Folder(mode) => {
+            let change = Change::Create(FileType::Directory);
+            if is_harmless_folder(files, caller, place) {
+                files.git.check(&files.rules, &entry, place, change)?;
+            } else {
+                files.check_new(&entry, place, change)?;
+            }
+            mkdirat(&entry.dir, name, Mode::from_raw_mode(*mode))?;
+            files.git.repositories.note_new_folder(&entry);
+        }
+        New::Node(mode) => {
+            let kind = FileType::from_raw_mode(*mode);
+            files.check_mode(place.root, *mode, kind)?;
+            files.check_new(&entry, place, Change::Create(kind))?;
+            mknodat(&entry.dir, name, kind, Mode::from_raw_mode(*mode), 0)?;
+        }
+        New::Link(target) => {
+            let change = Change::Create(FileType::Symlink);
+            if crate::git::is_link_probe(&entry.name, target) {
+                files.rules.check_name(place, change)?;
+            } else {
+                files.check_new(&entry, place, change)?;
+            }
+            symlinkat(target.as_slice(), &entry.dir, name)?;
+        }
+    }
+    files.note_created(place);
+    DONE
+}
+
+/// The kernel refuses these, with the errno that it prefers.
+fn leave_outside(files: &Files, entry: &Entry, must_exist: bool) -> Outcome {
+    if entry.stat().is_ok_and(|stat| stat.is_some() == must_exist) {
+        files.note_outside(&entry.dir, &entry.name);
+    }
+    Ok(Reply::Kernel)
+}
+
+pub fn remove(files: &mut Files, caller: &Caller, lookup: &Lookup, flags: AtFlags) -> Outcome {
+    let entry = files.resolver.entry(caller, lookup)?;
+    let Some(place) = &entry.place else { return leave_outside(files, &entry, true) };
+    let stat = entry.stat()?.ok_or(Errno::NOENT)?;
+    let (kind, wants_folder) = (kind_of(&stat), flags.contains(AtFlags::REMOVEDIR));
+    match (kind.is_dir(), wants_folder) {
+        (true, false) if entry.trailing_slash => return Err(Errno::ISDIR.into()),
+        (true, false) | (false, true) => {
+            accessat(&entry.dir, ".", Access::WRITE_OK, AtFlags::EACCESS)?;
+            return Err(if wants_folder { Errno::NOTDIR } else { Errno::ISDIR }.into());
+        }
+        // Git tries to remove every parent of a deleted file, and that is no refusal.
+        (true, true) if files.rules.verdict(place) != Verdict::Free && !is_empty(&entry) => {
+            return Err(Errno::NOTEMPTY.into());
+        }
+        (true, true) if is_harmless_folder(files, caller, place) => {}
+        _ => files.check(&entry, place, Change::Remove(kind))?,
+    }
+    files.undo.displace(&entry, &stat, || unlinkat(&entry.dir, entry.as_written(), flags))?;
+    files.note_change(place);
+    files.git.repositories.forget(id_of(&stat));
+    DONE
+}
+
+pub fn rename(
+    files: &mut Files,
+    caller: &Caller,
+    from: &Lookup,
+    to: &Lookup,
+    flags: RenameFlags,
+) -> Outcome {
+    let from = files.resolver.entry(caller, from)?;
+    // The kernel tries to search the first folder before it looks for the second.
+    let to =
+        files.resolver.entry(caller, to).map_err(|errno| from.unsearchable().unwrap_or(errno))?;
+    let (Some(source), Some(target)) = (&from.place, &to.place) else {
+        return Ok(Reply::Kernel);
+    };
+    if source.root != target.root {
+        return Err(Errno::XDEV.into());
+    }
+    let (moved, replaced) = (from.stat()?, to.stat()?);
+    let moved = moved.ok_or(Errno::NOENT)?;
+    let exchange = flags.contains(RenameFlags::EXCHANGE);
+    match replaced {
+        Some(_) if flags.contains(RenameFlags::NOREPLACE) => return Err(Errno::EXIST.into()),
+        None if exchange => return Err(Errno::NOENT.into()),
+        _ => {}
+    }
+    // What is moved must still be what was looked at, and it may carry a whole tree.
+    files.lock.require_exclusive()?;
+    files.check(&from, source, Change::Leave(kind_of(&moved)))?;
+    if !exchange
+        && kind_of(&moved).is_file()
+        && git_files::install_config(files, &from, &to, &moved)?
+    {
+        return DONE;
+    }
+    check_arrival(files, &from, &to, kind_of(&moved))?;
+    match replaced.as_ref().map(kind_of) {
+        Some(kind) if exchange => {
+            files.check(&to, target, Change::Leave(kind))?;
+            check_arrival(files, &to, &from, kind)?;
+        }
+        Some(kind) if kind.is_dir() || kind.is_symlink() => {
+            files.check(&to, target, Change::Remove(kind))?
+        }
+        _ => {}
+    }
+    let rename = || renameat_with(&from.dir, from.as_written(), &to.dir, to.as_written(), flags);
+    let replaced = replaced.filter(|_| !exchange);
+    for carried in files.undo.rename(&from, &to, replaced.as_ref(), rename)? {
+        files.note_created(&carried);
+    }
+    files.note_change(source);
+    files.note_change(target);
+    DONE
+}
+
+fn check_arrival(files: &mut Files, from: &Entry, to: &Entry, kind: FileType) -> Outcome<()> {
+    let (Some(source), Some(target)) = (&from.place, &to.place) else {
+        return Err(Errno::ACCESS.into());
+    };
+    files.check(to, target, Change::Arrive(kind))?;
+    if kind.is_dir() {
+        files.rules.check_contents(from, source, target)?;
+        files.git.check_moved_folder(&files.rules, from, to, target)?;
+    }
+    Ok(())
+}
+
+pub fn link(files: &mut Files, caller: &Caller, from: &Subject, to: &Lookup) -> Outcome {
+    let (object, to) = (files.resolver.subject(caller, from)?, files.resolver.entry(caller, to)?);
+    let Some(target) = &to.place else { return leave_outside(files, &to, false) };
+    if to.stat()?.is_some() {
+        return Err(Errno::EXIST.into());
+    }
+    if to.trailing_slash {
+        return Err(Errno::NOENT.into());
+    }
+    if object.root() != Some(target.root) {
+        return Err(Errno::XDEV.into());
+    }
+    let link = |own_fds: &OwnFds| {
+        linkat(own_fds, DecInt::from_fd(&object.fd), &to.dir, &to.name, AtFlags::SYMLINK_FOLLOW)
+    };
+    if object.kind().is_dir() {
+        // No folder can be linked, and the kernel knows which errno comes first.
+        return Err(link(&files.resolver.own_fds).err().unwrap_or(Errno::PERM).into());
+    }
+    // The new name could be used to write, so the old one has to allow that.
+    files.check_object(&object, Change::Write)?;
+    if git_files::is_lock_for_config(files, &object, &to) {
+        // libgit2 tries a link first, and falls back to the rename that is vetted.
+        return Err(Errno::ACCESS.into());
+    }
+    files.check(&to, target, Change::Arrive(object.kind()))?;
+    files.before_write(&object)?;
+    if let Standing::Named(origin) = &object.standing {
+        files.undo.protect_only_copy(origin, "".as_ref(), target)?;
+    }
+    link(&files.resolver.own_fds)?;
+    files.note_created(target);
+    DONE
+}

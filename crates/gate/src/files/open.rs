@@ -1,0 +1,245 @@
+//! Opening for writing.
+
+use super::git_files;
+use super::state::Files;
+use crate::blocking;
+use crate::descriptors::id_of;
+use crate::paths::{Caller, Entry, Found, Lookup, Object, Place, Standing};
+use crate::reply::{Opened, Outcome, Reply, Stop};
+use crate::rules::Change;
+use jail_spec::EnforcedBy;
+use jail_sys::seccomp::Call;
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, fcntl_getfl, fcntl_setfl, openat, openat2};
+use rustix::io::Errno;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+const MAX_CREATE_ATTEMPTS: usize = 3;
+const PERMISSION_BITS: u32 = 0o777;
+const EXECUTE_BITS: u32 = 0o111;
+
+#[derive(Debug)]
+pub struct Open {
+    lookup: Lookup,
+    flags: OFlags,
+    mode: Mode,
+}
+
+impl Open {
+    pub fn new(lookup: Lookup, flags: i32, mode: u32) -> Self {
+        Open {
+            lookup,
+            flags: OFlags::from_bits_retain(flags as u32),
+            mode: Mode::from_raw_mode(mode),
+        }
+    }
+
+    pub fn changes(&self) -> bool {
+        !self.flags.contains(OFlags::PATH)
+            && (self.writes() || self.flags.intersects(OFlags::CREATE | OFlags::TRUNC))
+    }
+
+    fn writes(&self) -> bool {
+        self.flags.intersects(OFlags::WRONLY | OFlags::RDWR)
+    }
+
+    fn has(&self, flags: OFlags) -> bool {
+        self.flags.contains(flags)
+    }
+
+    /// The flags for reopening through `/proc`, once the path has been dealt with.
+    fn reopening(&self) -> OFlags {
+        (self.flags - OFlags::CREATE - OFlags::EXCL - OFlags::NOFOLLOW)
+            | OFlags::CLOEXEC
+            | OFlags::NOCTTY
+    }
+
+    fn created(&self, fd: OwnedFd, place: Place) -> Opened {
+        let mut opened = self.opened(fd);
+        opened.created = Some(place.path);
+        opened.close_first = self.mode.bits() & EXECUTE_BITS != 0;
+        opened
+    }
+
+    fn opened(&self, fd: OwnedFd) -> Opened {
+        Opened::new(fd, self.has(OFlags::CLOEXEC))
+    }
+}
+
+pub fn open(files: &mut Files, call: &Call, caller: &Caller, open: &Open) -> Outcome {
+    let is_unnamed = open.flags.bits() & (OFlags::TMPFILE - OFlags::DIRECTORY).bits() != 0;
+    if open.has(OFlags::CREATE | OFlags::DIRECTORY)
+        || is_unnamed && !(open.has(OFlags::TMPFILE) && open.writes())
+    {
+        return Err(Errno::INVAL.into());
+    }
+    if let Some(opened) = create_plain(files, caller, open) {
+        return Ok(Reply::File(opened));
+    }
+    let exclusive = open.has(OFlags::CREATE | OFlags::EXCL);
+    if exclusive || open.has(OFlags::CREATE) && open.lookup.path.ends_with(b"/") {
+        let entry = files.resolver.entry(caller, &open.lookup)?;
+        return if exclusive && entry.is_dots() {
+            Err(Errno::EXIST.into())
+        } else {
+            create(files, caller, open, entry)
+        };
+    }
+    // Something outside may make the file between the look and the creation.
+    for _ in 0..MAX_CREATE_ATTEMPTS {
+        return match files.resolver.find(
+            caller,
+            &open.lookup,
+            !open.has(OFlags::NOFOLLOW),
+            open.has(OFlags::CREATE),
+        )? {
+            Found::Present(object) if is_unnamed => open_unnamed(files, caller, open, &object),
+            Found::Present(object) => open_existing(files, call, caller, open, object),
+            Found::Absent(_) if !open.has(OFlags::CREATE) => Err(Errno::NOENT.into()),
+            Found::Absent(entry) => match create(files, caller, open, entry) {
+                Err(Stop::Errno(Errno::EXIST)) => continue,
+                other => other,
+            },
+        };
+    }
+    Err(Errno::AGAIN.into())
+}
+
+/// The usual case in one call: a new file, at a name that no rule is about. Whatever else it
+/// turns out to be takes the long way, which also finds the right errno.
+fn create_plain(files: &mut Files, caller: &Caller, open: &Open) -> Option<Opened> {
+    let Lookup { start, path, resolve } = &open.lookup;
+    let is_plain = open.has(OFlags::CREATE)
+        && resolve.is_empty()
+        && open.mode.bits() <= PERMISSION_BITS
+        && !matches!(path[..], [] | [.., b'/' | b'.']);
+    if !is_plain {
+        return None;
+    }
+    let place = files.resolver.place_if_no_link(caller, *start, path)?;
+    if !files.is_routine(&place, Change::Create(FileType::RegularFile)) {
+        return None;
+    }
+    files.adopt_umask(caller);
+    let roots = &files.resolver.roots;
+    let (top, relative) = (&roots.get(place.root).fd, roots.relative(&place));
+    let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH | ResolveFlags::NO_XDEV;
+    let flags = open.flags | OFlags::EXCL | OFlags::CLOEXEC;
+    let fd = openat2(top, relative, flags, open.mode, resolve).ok()?;
+    files.note_created(&place);
+    Some(open.created(fd, place))
+}
+
+fn create(files: &mut Files, caller: &Caller, open: &Open, entry: Entry) -> Outcome {
+    if entry.trailing_slash {
+        return Err(entry.cannot_be_a_file().into());
+    }
+    let Some(place) = entry.place.clone() else {
+        if entry.stat()?.is_none() {
+            files.note_outside(&entry.dir, &entry.name);
+        }
+        return leave_open_to_kernel(files, open);
+    };
+    files.check_mode(place.root, open.mode.bits(), FileType::RegularFile)?;
+    files.adopt_umask(caller);
+    if let Some(stand_in) = git_files::create(files, &entry, &place, open.mode)? {
+        return Ok(Reply::File(open.opened(stand_in)));
+    }
+    files.check_new(&entry, &place, Change::Create(FileType::RegularFile))?;
+    // With `O_EXCL`, the kernel follows no link and opens nothing that is already there.
+    let fd =
+        openat(&entry.dir, &entry.name, open.flags | OFlags::EXCL | OFlags::CLOEXEC, open.mode)?;
+    files.note_created(&place);
+    Ok(Reply::File(open.created(fd, place)))
+}
+
+fn open_unnamed(files: &mut Files, caller: &Caller, open: &Open, folder: &Object) -> Outcome {
+    let Some(root) = folder.root() else { return leave_open_to_kernel(files, open) };
+    files.check_mode(root, open.mode.bits(), FileType::RegularFile)?;
+    files.adopt_umask(caller);
+    let fd = openat(&folder.fd, ".", open.flags | OFlags::CLOEXEC, open.mode)?;
+    Ok(Reply::File(open.opened(fd)))
+}
+
+fn open_existing(
+    files: &mut Files,
+    call: &Call,
+    caller: &Caller,
+    open: &Open,
+    object: Object,
+) -> Outcome {
+    let (kind, flags) = (object.kind(), open.reopening());
+    match kind {
+        _ if open.has(OFlags::DIRECTORY) && !kind.is_dir() => return Err(Errno::NOTDIR.into()),
+        FileType::Symlink => return Err(Errno::LOOP.into()),
+        FileType::Directory => return Err(Errno::ISDIR.into()),
+        FileType::Socket => return Err(Errno::NXIO.into()),
+        FileType::CharacterDevice | FileType::BlockDevice => {
+            return match files.terminals.open(&files.resolver.own_fds, &object, flags)? {
+                Some(terminal) => Ok(Reply::File(open.opened(terminal).closing_first())),
+                None => leave_open_to_kernel(files, open),
+            };
+        }
+        _ => {}
+    }
+    let changes = open.writes() || open.has(OFlags::TRUNC);
+    match &object.standing {
+        // `/dev/stdout` may be a file anywhere, which the user has handed over.
+        _ if files.output_files.contains(&id_of(&object.stat))
+            && kind.is_file()
+            && open.has(OFlags::WRONLY) => {}
+        Standing::Outside => {
+            if changes && kind.is_file() {
+                files.note_outside(&object.fd, "".as_ref());
+            }
+            return leave_open_to_kernel(files, open);
+        }
+        _ if changes => {
+            files.check_object(&object, Change::Write)?;
+            files.before_write(&object)?;
+        }
+        _ => {}
+    }
+    let truncate =
+        open.has(OFlags::TRUNC) && open.writes() && kind.is_file() && object.stat.st_size > 0;
+    let may_block = !open.has(OFlags::NONBLOCK);
+    let first_try = if truncate { flags - OFlags::TRUNC } else { flags } | OFlags::NONBLOCK;
+    let result = match kind {
+        FileType::Fifo if may_block && !open.has(OFlags::RDWR) => Err(Errno::AGAIN),
+        _ => match &object.standing {
+            // The flag stays with the descriptor, and can't be used on the way through `/proc`.
+            Standing::Named(entry) if open.has(OFlags::NOFOLLOW) => {
+                openat(&entry.dir, &entry.name, first_try | OFlags::NOFOLLOW, Mode::empty())
+            }
+            _ => files.resolver.own_fds.reopen(&object.fd, first_try),
+        },
+    };
+    let fd = match result {
+        // A FIFO with nobody at the other end, or a file under a lease.
+        Err(Errno::AGAIN) if may_block => {
+            let own_fds = Arc::clone(&files.resolver.own_fds);
+            let close_on_exec = open.has(OFlags::CLOEXEC);
+            return blocking::answer_later(&files.responder, call, caller, move || {
+                let fd = own_fds.reopen(&object.fd, flags)?;
+                Ok(Reply::File(Opened::new(fd, close_on_exec).closing_first()))
+            });
+        }
+        other => other?,
+    };
+    if may_block {
+        fcntl_setfl(&fd, fcntl_getfl(&fd)? - OFlags::NONBLOCK)?;
+    }
+    let mut opened = open.opened(fd);
+    opened.truncate = truncate;
+    opened.close_first = object.stat.st_mode & EXECUTE_BITS != 0 || !kind.is_file();
+    Ok(Reply::File(opened))
+}
+
+/// An older Landlock lets a read-only open truncate, so the kernel mustn't be given one.
+fn leave_open_to_kernel(files: &Files, open: &Open) -> Outcome {
+    let is_plain_write = open.has(OFlags::WRONLY) != open.has(OFlags::RDWR);
+    if files.truncate != EnforcedBy::Landlock && open.has(OFlags::TRUNC) && !is_plain_write {
+        return Err(Errno::ACCESS.into());
+    }
+    Ok(Reply::Kernel)
+}

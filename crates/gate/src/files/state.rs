@@ -1,0 +1,192 @@
+//! What the calls on files share: their state, and the checks and notes that they all make.
+
+use super::staged::Staged;
+use super::undo::Undo;
+use crate::descriptors::{DELETED, FileId, id_of};
+use crate::git::Git;
+use crate::lock::RunLock;
+use crate::paths::{Caller, Entry, Object, Place, Resolver, Standing};
+use crate::reply::{Outcome, Responder};
+use crate::rules::{Change, Rules};
+use crate::terminals::Terminals;
+use jail_spec::text::printable;
+use jail_spec::write_rules::{Area, Verdict};
+use jail_spec::{EnforcedBy, Event, Kind, Mechanisms};
+use rustix::fs::{FileType, Mode, OFlags, fcntl_getfl, fstat};
+use rustix::io::Errno;
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+const MAX_WATCHED: usize = 1000;
+const SET_ID_BITS: u32 = libc::S_ISUID | libc::S_ISGID;
+/// Programs try to write in these in passing, and don't mind failing.
+const UNREPORTED_FOLDERS: [&str; 4] = ["/dev", "/proc", "/sys", "/var/cache"];
+
+pub struct Files {
+    pub rules: Rules,
+    pub lock: Arc<RunLock>,
+    pub(super) resolver: Arc<Resolver>,
+    pub(super) responder: Responder,
+    pub(super) git: Git,
+    pub(super) undo: Undo,
+    pub(super) terminals: Terminals,
+    pub(super) staged: Vec<Staged>,
+    pub(super) truncate: EnforcedBy,
+    /// The gate's own umask, which is that of the last caller to make a file.
+    pub(super) umask: u32,
+    /// The files behind the descriptors 1 and 2, if they are open for writing.
+    pub(super) output_files: Vec<FileId>,
+    /// The watched files whose change has been reported.
+    reported: HashSet<PathBuf>,
+}
+
+impl Files {
+    pub fn new(
+        mechanisms: Mechanisms,
+        resolver: Arc<Resolver>,
+        rules: Rules,
+        undo: Undo,
+        lock: Arc<RunLock>,
+        responder: Responder,
+    ) -> Self {
+        // The only way to read the umask is to set it.
+        let umask = rustix::process::umask(Mode::empty());
+        rustix::process::umask(umask);
+        Files {
+            git: Git::new(&rules, &resolver.roots, Arc::clone(&lock)),
+            rules,
+            lock,
+            resolver,
+            responder,
+            undo,
+            terminals: Terminals::new(mechanisms.mounts),
+            staged: Vec::new(),
+            truncate: mechanisms.truncate,
+            umask: umask.bits(),
+            output_files: output_files(),
+            reported: HashSet::new(),
+        }
+    }
+
+    /// The kernel applies the umask, since only it knows where a default ACL overrides that.
+    pub fn adopt_umask(&mut self, caller: &Caller) {
+        if self.umask != caller.umask.get() {
+            self.umask = caller.umask.get();
+            rustix::process::umask(Mode::from_raw_mode(self.umask));
+        }
+    }
+
+    /// Holds a change against the protected names and against git's structure.
+    pub fn check(&mut self, entry: &Entry, place: &Place, change: Change) -> Outcome<()> {
+        self.rules.check_name(place, change)?;
+        self.git.check(&self.rules, entry, place, change)
+    }
+
+    /// As `check`, for a name that must not exist. `mkdir -p` needs to hear that it does.
+    pub(super) fn check_new(
+        &mut self,
+        entry: &Entry,
+        place: &Place,
+        change: Change,
+    ) -> Outcome<()> {
+        if self.is_routine(place, change) {
+            return Ok(());
+        }
+        if entry.stat()?.is_some() {
+            return Err(Errno::EXIST.into());
+        }
+        self.check(entry, place, change)
+    }
+
+    /// Whether the names alone show that no rule could object to making this name.
+    pub(super) fn is_routine(&self, place: &Place, change: Change) -> bool {
+        matches!(self.rules.verdict(place), Verdict::Free | Verdict::Encloses)
+            && !crate::git::is_concerned(&self.rules, place, change)
+    }
+
+    /// Holds a change to an object's content or metadata against its name and its other names.
+    pub(super) fn check_object(&mut self, object: &Object, change: Change) -> Outcome<()> {
+        let id = id_of(&object.stat);
+        let has_protected_name = self.rules.spec().hard_linked.contains(&id);
+        if let Some((entry, place)) = object.named() {
+            self.check(entry, place, change)?;
+            if has_protected_name && !self.rules.spec().is_lifted(&place.path) {
+                return Err(self.rules.refuse(place, "it is another name for a protected file"));
+            }
+            return Ok(());
+        }
+        let is_nameless = matches!(object.standing, Standing::Nameless(_));
+        if is_nameless && !has_protected_name && !self.undo.holds(id) {
+            return Ok(());
+        }
+        Err(Errno::ACCESS.into())
+    }
+
+    /// A set-id program of root's would give root to whoever runs it outside.
+    pub(super) fn check_mode(&self, root: usize, mode: u32, kind: FileType) -> Result<(), Errno> {
+        let is_set_id = mode & SET_ID_BITS != 0
+            && kind.is_file()
+            && self.resolver.roots.get(root).area == Area::Work;
+        if is_set_id && rustix::process::getuid().is_root() { Err(Errno::PERM) } else { Ok(()) }
+    }
+
+    /// Records an object's earlier state, before its content or its mode changes.
+    pub(super) fn before_write(&mut self, object: &Object) -> Outcome<()> {
+        if let Some((_, place)) = object.named() {
+            self.note_change(place);
+        }
+        self.undo.keep_object(object)
+    }
+
+    pub(super) fn note_created(&mut self, place: &Place) {
+        self.note_change(place);
+        self.undo.note_created(place);
+    }
+
+    /// Names a change to a watched file, once.
+    pub(super) fn note_change(&mut self, place: &Place) {
+        if self.rules.area(place) != Area::Work || self.reported.len() >= MAX_WATCHED {
+            return;
+        }
+        let Some(reason) = self.rules.spec().watch_reason(self.resolver.roots.relative(place))
+        else {
+            return;
+        };
+        if self.reported.insert(place.path.clone()) {
+            self.rules.reporter.report(Event::allow(Kind::File, printable(&place.path), reason));
+        }
+    }
+
+    /// Reports a change outside the writable trees, which the kernel is about to refuse.
+    pub(super) fn note_outside(&self, fd: impl AsFd, name: &OsStr) {
+        // The change is refused all the same if there is no path to report.
+        let Ok(mut path) = self.resolver.own_fds.path_of(fd) else { return };
+        if !name.is_empty() {
+            path.push(name);
+        }
+        let is_noise = UNREPORTED_FOLDERS.iter().any(|dir| path.starts_with(dir))
+            || path.iter().any(|name| name == "__pycache__" || name == "..")
+            || path.as_os_str().as_bytes().ends_with(DELETED)
+            || name == ".";
+        if path.is_absolute() && !is_noise {
+            let reason = "it is outside the writable folders";
+            self.rules.reporter.report(Event::deny(Kind::File, printable(&path), reason));
+        }
+    }
+}
+
+fn output_files() -> Vec<FileId> {
+    let mut files = Vec::new();
+    for fd in [rustix::stdio::stdout(), rustix::stdio::stderr()] {
+        // A descriptor that is closed hands over no file.
+        let (Ok(flags), Ok(stat)) = (fcntl_getfl(fd), fstat(fd)) else { continue };
+        if flags.intersects(OFlags::WRONLY | OFlags::RDWR) {
+            files.push(id_of(&stat));
+        }
+    }
+    files
+}

@@ -1,0 +1,193 @@
+//! The thread that made a call: its memory, its descriptors and its umask.
+//!
+//! All threads inside have the same rights, so nothing here has to prove that a thread id still
+//! means the same thread. The kernel drops an answer whose caller is gone.
+
+use crate::descriptors::{HANDLE, open_handle};
+use jail_sys::files::FileError;
+use jail_sys::procfs::{field, read_text};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, openat, readlinkat_raw, statat};
+use rustix::io::Errno;
+use std::collections::HashMap;
+use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub const PATH_MAX: usize = 4096;
+const PAGE: u64 = 4096;
+const MAX_REMEMBERED: usize = 64;
+/// Most paths are shorter than this, so the first read of one takes no more.
+const SHORT_PATH: usize = 256;
+const UMASK_BITS: u32 = 0o777;
+
+pub struct Caller {
+    pub thread: i32,
+    pub process: i32,
+    pub umask: Umask,
+    /// Its folder in `/proc`, which goes stale when the thread ends.
+    pub dir: OwnedFd,
+    /// Its `cwd` link there. Reading that for each call also shows that the thread is the same.
+    link: OwnedFd,
+    folder: Mutex<Result<Vec<u8>, Errno>>,
+}
+
+/// Shared by the threads of a process.
+#[derive(Clone)]
+pub struct Umask(Arc<AtomicU32>);
+
+impl Umask {
+    pub fn get(&self) -> u32 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn set(&self, mask: u32) {
+        self.0.store(mask & UMASK_BITS, Ordering::Relaxed);
+    }
+}
+
+pub struct Callers {
+    proc: OwnedFd,
+    known: HashMap<i32, Arc<Caller>>,
+}
+
+impl Callers {
+    pub fn new() -> Result<Self, FileError> {
+        let proc = open_handle("/proc".as_ref(), ResolveFlags::empty())?;
+        Ok(Callers { proc, known: HashMap::new() })
+    }
+
+    pub fn get(&mut self, thread: i32) -> Result<Arc<Caller>, Errno> {
+        if let Some(caller) = self.known.get(&thread).filter(|caller| caller.refresh_folder()) {
+            return Ok(Arc::clone(caller));
+        }
+        if self.known.len().is_multiple_of(MAX_REMEMBERED / 4) {
+            self.known.retain(|_, caller| caller.is_alive());
+        }
+        if self.known.len() >= MAX_REMEMBERED {
+            self.known.clear();
+        }
+        let dir = openat(&self.proc, thread.to_string(), HANDLE, Mode::empty())?;
+        let status = read_text(&dir, "status")?;
+        let process = field(&status, "Tgid", 10).ok_or(Errno::SRCH)? as i32;
+        // A sibling's umask call may have been let through and not have run yet.
+        let sibling =
+            self.known.values().find(|other| other.process == process && other.is_alive());
+        let umask = match sibling {
+            Some(sibling) => sibling.umask.clone(),
+            None => Umask(Arc::new((field(&status, "Umask", 8).ok_or(Errno::SRCH)? as u32).into())),
+        };
+        let link = openat(&dir, "cwd", HANDLE | OFlags::NOFOLLOW, Mode::empty())?;
+        let caller = Arc::new(Caller {
+            thread,
+            process,
+            umask,
+            dir,
+            folder: Mutex::new(read_link(&link, c"")),
+            link,
+        });
+        self.known.insert(thread, Arc::clone(&caller));
+        Ok(caller)
+    }
+}
+
+impl Caller {
+    fn is_alive(&self) -> bool {
+        statat(&self.dir, "stat", AtFlags::empty()).is_ok()
+    }
+
+    /// Notes the thread's current folder. False if that can't be read, as when the thread has ended.
+    fn refresh_folder(&self) -> bool {
+        let mut folder = self.folder.lock().unwrap_or_else(PoisonError::into_inner);
+        *folder = read_link(&self.link, c"");
+        folder.is_ok()
+    }
+
+    pub fn read_into(&self, address: u64, buffer: &mut [u8]) -> Result<(), Errno> {
+        let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
+        match process_vm_readv(
+            nix::unistd::Pid::from_raw(self.thread),
+            &mut [IoSliceMut::new(buffer)],
+            &remote,
+        ) {
+            Ok(length) if length == remote[0].len => Ok(()),
+            Ok(_) => Err(Errno::FAULT),
+            Err(errno) => Err(Errno::from_raw_os_error(errno as i32)),
+        }
+    }
+
+    pub fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Errno> {
+        let mut bytes = vec![0; length];
+        self.read_into(address, &mut bytes).map(|()| bytes)
+    }
+
+    /// Reads consecutive 64-bit fields.
+    pub fn read_words<const N: usize>(&self, address: u64) -> Result<[i64; N], Errno> {
+        let mut words = [[0; 8]; N];
+        self.read_into(address, words.as_flattened_mut()).map(|()| words.map(i64::from_ne_bytes))
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
+        let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
+        let written = process_vm_writev(
+            nix::unistd::Pid::from_raw(self.thread),
+            &[IoSlice::new(bytes)],
+            &remote,
+        );
+        if written == Ok(bytes.len()) { Ok(()) } else { Err(Errno::FAULT) }
+    }
+
+    /// A C string of less than `PATH_MAX` bytes. No read crosses into a page that the string doesn't.
+    pub fn read_string(&self, address: u64) -> Result<Vec<u8>, Errno> {
+        let mut text = Vec::new();
+        while text.len() < PATH_MAX {
+            let (start, next) =
+                (text.len(), address.checked_add(text.len() as u64).ok_or(Errno::FAULT)?);
+            let wanted = if start == 0 { SHORT_PATH } else { PATH_MAX - start };
+            text.resize(start + wanted.min((PAGE - next % PAGE) as usize), 0);
+            self.read_into(next, &mut text[start..])?;
+            if let Some(length) = text[start..].iter().position(|byte| *byte == 0) {
+                text.truncate(start + length);
+                return Ok(text);
+            }
+        }
+        Err(Errno::NAMETOOLONG)
+    }
+
+    /// An `O_PATH` descriptor for one of the caller's descriptors, or for `AT_FDCWD`.
+    pub fn open_fd(&self, fd: i32) -> Result<OwnedFd, Errno> {
+        let opened = openat(&self.dir, link_name(fd), HANDLE, Mode::empty());
+        opened.map_err(|errno| if errno == Errno::NOENT { Errno::BADF } else { errno })
+    }
+
+    pub fn fd_path(&self, fd: i32) -> Result<Vec<u8>, Errno> {
+        match fd {
+            libc::AT_FDCWD => self.folder.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            _ => read_link(&self.dir, link_name(fd)),
+        }
+    }
+
+    /// The caller's `RLIMIT_FSIZE`, which the kernel doesn't apply to what the gate does for it.
+    pub fn file_size_limit(&self) -> Result<Option<u64>, Errno> {
+        let limits = read_text(&self.dir, "limits")?;
+        let values = limits.lines().find_map(|line| line.strip_prefix("Max file size"));
+        match values.and_then(|values| values.split_whitespace().next()).ok_or(Errno::SRCH)? {
+            "unlimited" => Ok(None),
+            number => number.parse().map(Some).map_err(|_| Errno::IO),
+        }
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        read_text(&self.dir, "comm").is_ok_and(|comm| comm.trim_end() == name)
+    }
+}
+
+fn read_link(dir: &OwnedFd, name: impl rustix::path::Arg) -> Result<Vec<u8>, Errno> {
+    Ok(readlinkat_raw(dir, name, &mut [MaybeUninit::uninit(); PATH_MAX])?.0.to_vec())
+}
+
+fn link_name(fd: i32) -> String {
+    if fd == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{fd}") }
+}

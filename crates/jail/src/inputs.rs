@@ -1,0 +1,132 @@
+//! All that is read for a launch before its mode is known. The commands that explain read the same.
+
+use crate::Result;
+use crate::arguments::Options;
+use jail_policy::{Dirs, Layer, Policy, builtin, variable_name};
+use jail_resolve::{Extras, HostPaths, Request, ResolvedPolicy, Workspace};
+use jail_spec::network::HostRule;
+use jail_spec::{Explain, Notice, Origin, Rule, RuleError, Tier};
+use jail_sys::programs::Programs;
+use jail_tools::agent::{self, LoginChoice};
+use jail_tools::registries::{self, Discovery};
+use std::ffi::OsString;
+
+pub struct Inputs {
+    pub host: HostPaths,
+    pub policy: ResolvedPolicy,
+    pub workspace: Workspace,
+    pub logins: LoginChoice,
+    pub discovery: Discovery,
+    pub notices: Vec<Notice>,
+}
+
+impl Inputs {
+    /// The policy for a command, with the registries that its profiles ask for.
+    #[tracing::instrument(name = "read_inputs", level = "debug", skip_all)]
+    pub fn read(options: &Options, command: &[OsString]) -> Result<Inputs> {
+        let host = HostPaths::find()?;
+        let mut policy = resolve_policy(&host, options, command)?;
+        let mut workspace = Workspace::find(&host, &policy)?;
+        let mut logins = agent::choose_logins(&host, &mut policy, command)?;
+        let mut discovery = discover_registries(&host, &policy, &workspace);
+        discovery.grant(&mut policy.network);
+
+        let mut notices = std::mem::take(&mut policy.notices);
+        notices.append(&mut workspace.notices);
+        notices.append(&mut logins.notices);
+        notices.append(&mut discovery.notices);
+        // The registries' hosts are new grants, so the ceilings get another look.
+        notices.extend(policy.apply_ceilings()?);
+        notices.extend(adopt_proxy_variable(&mut policy)?);
+        Ok(Inputs { host, policy, workspace, logins, discovery, notices })
+    }
+
+    pub fn extras(&self, options: &Options, command: &[OsString]) -> Extras {
+        Extras {
+            program: command.first().cloned(),
+            variables: self.discovery.variables.clone(),
+            home_files: self.discovery.home_files.clone(),
+            gpu: options.gpu,
+        }
+    }
+}
+
+/// Reads every layer, and holds the result against the machine.
+pub fn resolve_policy(
+    host: &HostPaths,
+    options: &Options,
+    command: &[OsString],
+) -> Result<ResolvedPolicy> {
+    let flags = layer_of_flags(host, options, command)?;
+    let request = Request { files: options.policy.clone(), flags, as_if_trusted: false };
+    Ok(ResolvedPolicy::new(host, request)?)
+}
+
+fn layer_of_flags(host: &HostPaths, options: &Options, command: &[OsString]) -> Result<Layer> {
+    let mut profiles = Vec::from_iter(options.own_profile(command).map(|own| own.name));
+    profiles.extend(options.profile.iter().map(String::as_str).filter(|name| *name != "none"));
+    let include = parsed("--profile", profiles, |name| {
+        builtin::find(name).map(|profile| profile.name.to_owned())
+    })?;
+    // On a command line, a relative path starts where the user stands.
+    let dirs = Dirs { project: host.folder.clone(), ..host.dirs() };
+
+    let mut policy = Policy::default();
+    policy.accept_risks = parsed("--accept-risk", &options.accept_risk, |name| name.parse())?;
+    policy.filesystem.read = given("--read", options.read.iter().map(|path| dirs.expand(path)));
+    policy.filesystem.write = given("--write", options.write.iter().map(|path| dirs.expand(path)));
+    policy.network.allow =
+        parsed("--allow-host", &options.allow_host, |host| HostRule::parse_grant(host))?;
+    policy.network.host_ports = given("--host-port", options.host_port.iter().copied());
+    policy.network.publish = given("--publish", options.publish.iter().copied());
+    policy.environment.pass = parsed("--env", &options.env, |name| variable_name(name))?;
+    Ok(Layer { include, policy, ..Layer::default() })
+}
+
+fn given<T>(flag: &str, values: impl Iterator<Item = T>) -> Vec<Rule<T>> {
+    let origin = Origin::new(Tier::Flag, flag);
+    values.map(|value| origin.rule(value)).collect()
+}
+
+fn parsed<V, T, E: Explain>(
+    flag: &str,
+    values: impl IntoIterator<Item = V>,
+    parse: impl Fn(V) -> Result<T, E>,
+) -> Result<Vec<Rule<T>>, RuleError> {
+    let origin = Origin::new(Tier::Flag, flag);
+    let mut rules = Vec::new();
+    for value in values {
+        rules.push(origin.rule(parse(value).map_err(|error| origin.error(error))?));
+    }
+    Ok(rules)
+}
+
+#[tracing::instrument(level = "debug", skip_all)]
+fn discover_registries(
+    host: &HostPaths,
+    policy: &ResolvedPolicy,
+    workspace: &Workspace,
+) -> Discovery {
+    let wanted: Vec<_> = policy.builtin(|builtin| &builtin.registry).copied().collect();
+    let search_path = policy.sensitive.safe_search_path(&workspace.hostile);
+    let programs = Programs { search_path: &search_path, distrusted: &workspace.hostile };
+    let context = registries::Context { home: &host.home, state_dir: &host.state_dir, programs };
+    registries::discover(&wanted, &context)
+}
+
+/// Where no policy names an upstream proxy, the user's own `HTTPS_PROXY` does.
+fn adopt_proxy_variable(policy: &mut Policy) -> Result<Option<Notice>> {
+    let variable = |name| std::env::var(name).ok().filter(|text| !text.is_empty());
+    let text = variable("HTTPS_PROXY").or_else(|| variable("https_proxy"));
+    let (Some(text), None) = (text, &policy.network.upstream_proxy) else { return Ok(None) };
+    let origin = Origin::new(Tier::Flag, "HTTPS_PROXY");
+    let proxy = jail_policy::parse_proxy(&text).map_err(|error| origin.error(error))?;
+    if let Some(ceiling) = policy.ceilings.iter().find(|rule| !rule.value.allows_proxy(&proxy)) {
+        return Ok(Some(Notice::new(format!(
+            "HTTPS_PROXY: the proxy {proxy} is above the ceiling in {}, so it is left out",
+            ceiling.origin
+        ))));
+    }
+    policy.network.upstream_proxy = Some(origin.rule(proxy));
+    Ok(None)
+}

@@ -1,0 +1,291 @@
+//! Turns the text of one policy file into checked rules, each with its line.
+
+use crate::builtin::{self, Builtin};
+use crate::ceiling::Ceiling;
+use crate::dirs::Dirs;
+use crate::environment::Environment;
+use crate::error::{FormatError, ValueError};
+use crate::file::{self, Located, PolicyFile, Strings};
+use crate::layer::Layer;
+use crate::limits::{self, Limits};
+use crate::policy::{Filesystem, Policy};
+use crate::risk::is_open_to_anyone;
+use crate::values;
+use jail_spec::network::{Credential, HostRule, Network, RequestRule, SecretSource};
+use jail_spec::write_rules::Selector;
+use jail_spec::{Explain, Origin, Rule, RuleError, Tier};
+use std::path::PathBuf;
+
+/// The size above which a policy file is refused.
+pub const MAX_POLICY_BYTES: usize = 1 << 20;
+const FORMAT_VERSION: u32 = 1;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// A command line with one of these would mean something else to a shell than to `jail`.
+const SHELL_SYNTAX: [char; 10] = ['\'', '"', '\\', '$', '`', '|', '&', ';', '<', '>'];
+
+type Result<T, E = RuleError> = std::result::Result<T, E>;
+
+impl Layer {
+    pub fn parse(bytes: &[u8], origin: Origin, dirs: &Dirs) -> Result<Layer> {
+        if bytes.len() > MAX_POLICY_BYTES {
+            return Err(origin.error(FormatError::TooLarge));
+        }
+        let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
+        let line_ends = (0..bytes.len()).filter(|offset| bytes[*offset] == b'\n').collect();
+        let reader = LayerReader { origin, line_ends, dirs };
+        reader.layer(reader.decode(bytes)?)
+    }
+}
+
+struct LayerReader<'a> {
+    origin: Origin,
+    line_ends: Vec<usize>,
+    dirs: &'a Dirs,
+}
+
+impl LayerReader<'_> {
+    fn decode(&self, bytes: &[u8]) -> Result<PolicyFile> {
+        let not_utf8 = |offset: usize| self.origin_at(offset).error(FormatError::NotUtf8);
+        let text = str::from_utf8(bytes).map_err(|error| not_utf8(error.valid_up_to()))?;
+        // UTF-16 text is often valid UTF-8 too, and its NUL bytes give it away.
+        if let Some(offset) = text.find('\0') {
+            return Err(not_utf8(offset));
+        }
+        toml::from_str(text).map_err(|error| match error.span() {
+            Some(span) => self.origin_at(span.start).error(FormatError::Toml(error)),
+            None => self.origin.error(FormatError::Toml(error)),
+        })
+    }
+
+    fn layer(&self, file: PolicyFile) -> Result<Layer> {
+        if let Some(version) = file.version.map(|version| self.locate(version))
+            && version.value != FORMAT_VERSION
+        {
+            return Err(version.origin.error(FormatError::Version(version.value)));
+        }
+        let mut policy = Policy {
+            accept_risks: self.rules(file.accept_risks, str::parse)?,
+            filesystem: self.filesystem(file.filesystem)?,
+            network: self.network(file.network, file.credential)?,
+            environment: self.environment(file.environment)?,
+            limits: self.limits(file.limits)?,
+            ..Policy::default()
+        };
+        if let Some(table) = file.ceiling {
+            policy.ceilings.push(self.ceiling(table)?);
+        }
+        if let Some(syslog) = file.log.syslog.map(|switch| self.locate(switch))
+            && syslog.value
+        {
+            policy.syslog = Some(syslog.origin.rule(()));
+        }
+        if let Some(table) = file.builtin {
+            self.add_builtin(table, &mut policy)?;
+        }
+        let profile_name = |name: &str| builtin::find(name).map(|profile| profile.name.to_owned());
+        Ok(Layer { include: self.rules(file.include, profile_name)?, policy })
+    }
+
+    fn filesystem(&self, table: file::FilesystemTable) -> Result<Filesystem> {
+        let selector = |text: &str| Selector::parse(text, &self.dirs.home);
+        Ok(Filesystem {
+            read: self.rules(table.read, |text| self.path(text))?,
+            write: self.rules(table.write, |text| self.path(text))?,
+            hide: self.rules(table.hide, selector)?,
+            protect: self.rules(table.protect, selector)?,
+            unprotect: self.rules(table.unprotect, selector)?,
+            reveal: self.rules(table.reveal, selector)?,
+            scan_depth: table.scan_depth.map(|depth| self.positive(depth)).transpose()?,
+        })
+    }
+
+    fn network(
+        &self,
+        table: file::NetworkTable,
+        credentials: Vec<Located<file::CredentialTable>>,
+    ) -> Result<Network> {
+        let request_rules = table.rule.into_iter().map(|rule| self.request_rule(rule));
+        let credentials = credentials.into_iter().map(|credential| self.credential(credential));
+        Ok(Network {
+            allow: self.rules(table.allow, HostRule::parse_grant)?,
+            deny: self.rules(table.deny, str::parse::<HostRule>)?,
+            private: self.rules(table.private, values::parse_range)?,
+            host_ports: self.ports(table.host_ports)?,
+            publish: self.ports(table.publish)?,
+            unix_sockets: self.rules(table.unix_sockets, |text| self.path(text))?,
+            ca_files: self.rules(table.ca_files, |text| self.path(text))?,
+            upstream_proxy: self.optional_rule(table.upstream_proxy, values::parse_proxy)?,
+            rules: request_rules.collect::<Result<_>>()?,
+            credentials: credentials.collect::<Result<_>>()?,
+        })
+    }
+
+    fn request_rule(&self, table: Located<file::RequestRuleTable>) -> Result<Rule<RequestRule>> {
+        let Rule { value: table, origin } = self.locate(table);
+        Ok(origin.rule(RequestRule {
+            host: self.rule(table.host, str::parse::<HostRule>)?.value,
+            methods: self.optional_list(table.methods, values::parse_method)?,
+            paths: self.optional_list(table.paths, values::parse_request_path)?,
+        }))
+    }
+
+    fn credential(&self, table: Located<file::CredentialTable>) -> Result<Rule<Credential>> {
+        let Rule { value: table, origin } = self.locate(table);
+        let env = self.rule(table.env, values::variable_name)?.value;
+        let mut sources = Vec::new();
+        match (table.file, table.command) {
+            (None, None) => {}
+            (Some(path), None) => {
+                sources.push(SecretSource::File(self.rule(path, |text| self.path(text))?.value));
+            }
+            (None, Some(command)) => sources.push(SecretSource::Command(self.command(command)?)),
+            (Some(_), Some(_)) => return Err(origin.error(FormatError::TwoSecretSources)),
+        }
+        // A profile can't know where the user keeps the secret, so it tries the variable first.
+        if sources.is_empty() || origin.tier.is_builtin() {
+            sources.insert(0, SecretSource::Variable(env.clone()));
+        }
+        let mut hosts = Vec::new();
+        for text in table.hosts {
+            let host = self.rule(text, str::parse::<HostRule>)?;
+            if is_open_to_anyone(&host.value.pattern) {
+                return Err(host.origin.error(ValueError::OpenCredentialHost(host.value)));
+            }
+            hosts.push(host.value);
+        }
+        let prefix = self.optional_rule(table.prefix, values::parse_prefix)?.map(|rule| rule.value);
+        Ok(origin.rule(Credential { env, sources, hosts, prefix, login: false }))
+    }
+
+    fn command(&self, command: Located<file::SecretCommand>) -> Result<Vec<String>> {
+        let Rule { value: command, origin } = self.locate(command);
+        let words: Vec<String> = match command {
+            file::SecretCommand::Line(line) if line.contains(SHELL_SYNTAX) => {
+                return Err(origin.error(ValueError::Command));
+            }
+            file::SecretCommand::Line(line) => line.split_whitespace().map(str::to_owned).collect(),
+            file::SecretCommand::Words(words) => words,
+        };
+        if words.is_empty() || words.iter().any(|word| word.contains('\0')) {
+            return Err(origin.error(ValueError::Command));
+        }
+        Ok(words)
+    }
+
+    fn environment(&self, table: file::EnvironmentTable) -> Result<Environment> {
+        let pass = self.rules(table.pass, values::variable_pattern)?;
+        let mut set = Vec::new();
+        for (name, value) in table.set {
+            let Rule { value, origin } = self.locate(value);
+            if value.contains('\0') {
+                return Err(origin.error(ValueError::NulInVariable));
+            }
+            let name = values::variable_name(&name).map_err(|error| origin.error(error))?;
+            set.push(origin.rule((name, value)));
+        }
+        Ok(Environment { pass, set })
+    }
+
+    fn limits(&self, table: file::LimitsTable) -> Result<Limits> {
+        Ok(Limits {
+            memory: self.optional_rule(table.memory, limits::parse_size)?,
+            processes: table.processes.map(|count| self.positive(count)).transpose()?,
+            time: self.optional_rule(table.time, limits::parse_duration)?,
+        })
+    }
+
+    fn ceiling(&self, table: Located<file::CeilingTable>) -> Result<Rule<Ceiling>> {
+        let Rule { value: table, origin } = self.locate(table);
+        if origin.tier != Tier::Managed {
+            return Err(origin.error(FormatError::UnmanagedCeiling));
+        }
+        let host_ports = table.host_ports.map(|ports| self.ports(ports)).transpose()?;
+        Ok(origin.rule(Ceiling {
+            hosts: self.optional_list(table.hosts, str::parse::<HostRule>)?,
+            read: self.optional_list(table.read, |text| self.path(text))?,
+            write: self.optional_list(table.write, |text| self.path(text))?,
+            env: self.optional_list(table.env, values::variable_pattern)?,
+            risks: self.optional_list(table.risks, str::parse)?,
+            modes: self.optional_list(table.modes, values::parse_mode)?,
+            host_ports: host_ports.map(without_origins),
+            private: self.optional_list(table.private, values::parse_range)?,
+        }))
+    }
+
+    fn add_builtin(&self, table: Located<Builtin>, policy: &mut Policy) -> Result<()> {
+        let Rule { value: builtin, origin } = self.locate(table);
+        if !origin.tier.is_builtin() {
+            return Err(origin.error(FormatError::BuiltinTable));
+        }
+        let login = builtin.agent.as_ref().and_then(|agent| agent.login.as_ref());
+        for credential in &mut policy.network.credentials {
+            credential.value.login = login.is_some_and(|login| login.shares_host);
+        }
+        policy.builtins.push(self.origin.rule(builtin));
+        Ok(())
+    }
+
+    fn origin_at(&self, offset: usize) -> Origin {
+        let line = self.line_ends.partition_point(|end| *end < offset) + 1;
+        Origin { line: Some(line), ..self.origin.clone() }
+    }
+
+    fn locate<T>(&self, Located(value): Located<T>) -> Rule<T> {
+        self.origin_at(value.span().start).rule(value.into_inner())
+    }
+
+    fn rule<T, E: Explain>(
+        &self,
+        text: Located<String>,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Rule<T>> {
+        let Rule { value: text, origin } = self.locate(text);
+        let value = parse(&text).map_err(|error| origin.error(error))?;
+        Ok(Rule { value, origin })
+    }
+
+    fn optional_rule<T, E: Explain>(
+        &self,
+        text: Option<Located<String>>,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Option<Rule<T>>> {
+        text.map(|text| self.rule(text, parse)).transpose()
+    }
+
+    fn rules<T, E: Explain>(
+        &self,
+        texts: Strings,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Vec<Rule<T>>> {
+        texts.into_iter().map(|text| self.rule(text, &parse)).collect()
+    }
+
+    /// Reads a list whose absence means something other than an empty one.
+    fn optional_list<T, E: Explain>(
+        &self,
+        texts: Option<Strings>,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Option<Vec<T>>> {
+        texts.map(|texts| self.rules(texts, parse).map(without_origins)).transpose()
+    }
+
+    fn positive<T: From<u8> + PartialEq>(&self, number: Located<T>) -> Result<Rule<T>> {
+        let rule = self.locate(number);
+        if rule.value == T::from(0) {
+            return Err(rule.origin.error(ValueError::Zero));
+        }
+        Ok(rule)
+    }
+
+    fn ports(&self, ports: Vec<Located<u16>>) -> Result<Vec<Rule<u16>>> {
+        ports.into_iter().map(|port| self.positive(port)).collect()
+    }
+
+    fn path(&self, text: &str) -> Result<PathBuf, ValueError> {
+        values::parse_path(text, self.dirs)
+    }
+}
+
+fn without_origins<T>(rules: Vec<Rule<T>>) -> Vec<T> {
+    rules.into_iter().map(|rule| rule.value).collect()
+}

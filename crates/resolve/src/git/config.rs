@@ -1,0 +1,233 @@
+//! Git config as the host's git would read it, includes and all.
+
+use crate::error::Error;
+use crate::host::HostPaths;
+
+use super::repository::{Repository, read_config};
+use jail_spec::git_config::Entry;
+use std::path::{Path, PathBuf};
+
+/// Git itself stops here.
+const MAX_INCLUDE_DEPTH: usize = 10;
+const MAX_INCLUDES: usize = 256;
+
+/// Keys whose value git runs as a command.
+const COMMANDS: [&str; 24] = [
+    "core.fsmonitor",
+    "core.editor",
+    "core.pager",
+    "core.sshcommand",
+    "core.askpass",
+    "core.gitproxy",
+    "core.alternaterefscommand",
+    "sequence.editor",
+    "pager.*",
+    "alias.*",
+    "filter.*",
+    "diff.external",
+    "diff.*.command",
+    "diff.*.textconv",
+    "merge.*.driver",
+    "difftool.*.cmd",
+    "mergetool.*.cmd",
+    "credential.helper",
+    "credential.*.helper",
+    "gpg.program",
+    "gpg.*.program",
+    "hook.*.command",
+    "interactive.difffilter",
+    "submodule.*.update",
+];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Setting {
+    pub entry: Entry,
+    /// False behind an `includeIf` that doesn't hold for the project now. It may hold later.
+    pub applies: bool,
+    /// Whether it stands in a repository's own config file.
+    pub is_own: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct GitConfig {
+    pub all: Vec<Setting>,
+    /// Every file that git would try to read, whether or not it exists.
+    pub files: Vec<PathBuf>,
+}
+
+struct Reader<'a> {
+    host: &'a HostPaths,
+    repository: Option<&'a Repository>,
+    /// Whether the files that it starts from are a repository's own.
+    is_local: bool,
+    includes: usize,
+    config: GitConfig,
+}
+
+impl GitConfig {
+    /// The system's and the user's config.
+    pub fn global(host: &HostPaths, repository: Option<&Repository>) -> Result<GitConfig, Error> {
+        let named = |name: &str| std::env::var_os(name).map(|path| host.folder.join(path));
+        let mut paths = vec![named("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into())];
+        match named("GIT_CONFIG_GLOBAL") {
+            Some(path) => paths.push(path),
+            None => {
+                paths.extend([host.config_dir.join("git/config"), host.home.join(".gitconfig")])
+            }
+        }
+        Reader { host, repository, is_local: false, includes: 0, config: GitConfig::default() }
+            .read_all(&paths)
+    }
+
+    pub fn local(host: &HostPaths, repository: &Repository) -> Result<GitConfig, Error> {
+        let paths =
+            [repository.common_dir.join("config"), repository.git_dir.join("config.worktree")];
+        let repository = Some(repository);
+        Reader { host, repository, is_local: true, includes: 0, config: GitConfig::default() }
+            .read_all(&paths)
+    }
+
+    pub fn applying(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.all.iter().filter(|setting| setting.applies).map(|setting| &setting.entry)
+    }
+
+    pub fn last(&self, key: &str) -> Option<&Entry> {
+        self.applying().rfind(|entry| entry.is(key))
+    }
+
+    /// The paths that git would run or take hooks from. Relative ones start at a work tree's top.
+    pub fn programs(&self, host: &HostPaths, work_tree: &Path) -> Vec<(PathBuf, String)> {
+        let mut paths = Vec::new();
+        for entry in self.all.iter().map(|setting| &setting.entry) {
+            let mut note =
+                |path: &Path| paths.push((expand_path(host, path, "".as_ref()), entry.name()));
+            if entry.is("core.hookspath") || entry.is("init.templatedir") {
+                note(entry.text().as_ref());
+            } else if COMMANDS.iter().any(|key| entry.is(key)) {
+                let line = entry.text().to_string_lossy();
+                let is_shell = !entry.is("alias.*") || line.starts_with('!');
+                let words = line.split(|c: char| c.is_whitespace() || "!\"';&|()".contains(c));
+                for (at, word) in words.filter(|word| is_shell && !word.is_empty()).enumerate() {
+                    let path = expand_path(host, word.as_ref(), work_tree);
+                    let spelled_as_path = word.contains('/') && (at == 0 || word.starts_with("./"));
+                    if !path.is_dir() && (spelled_as_path || at > 0 && path.is_file()) {
+                        note(word.as_ref());
+                    }
+                }
+            }
+        }
+        paths
+    }
+
+    /// Where `git push` goes from `branch`.
+    pub fn push_url(&self, branch: Option<&[u8]>) -> Option<String> {
+        let of = |name: &[u8], key: &str| {
+            self.applying()
+                .rfind(|entry| entry.is(key) && entry.subsection.as_deref() == Some(name))
+        };
+        let branch = branch.unwrap_or_default();
+        let chosen = of(branch, "branch.*.pushremote")
+            .or(self.last("remote.pushdefault"))
+            .or(of(branch, "branch.*.remote"));
+        let only = self
+            .applying()
+            .find(|entry| entry.is("remote.*.url"))
+            .and_then(|entry| entry.subsection.as_deref());
+        let names = [chosen.and_then(|entry| entry.value.as_deref()), Some(b"origin"), only];
+        let url = names
+            .into_iter()
+            .flatten()
+            .find_map(|name| of(name, "remote.*.pushurl").or(of(name, "remote.*.url")));
+        url?.text().to_str().map(str::to_owned)
+    }
+}
+
+impl Reader<'_> {
+    fn read_all(mut self, paths: &[PathBuf]) -> Result<GitConfig, Error> {
+        for path in paths {
+            self.read(path, true, 0)?;
+        }
+        Ok(self.config)
+    }
+
+    fn read(&mut self, path: &Path, applies: bool, depth: usize) -> Result<(), Error> {
+        self.config.files.push(path.to_owned());
+        for entry in read_config(path)?.entries {
+            if !entry.is("include.path") && !entry.is("includeif.*.path") {
+                let is_own = self.is_local && depth == 0;
+                self.config.all.push(Setting { entry, applies, is_own });
+                continue;
+            }
+            let dir = path.parent().unwrap_or(path);
+            let included = expand_path(self.host, entry.text().as_ref(), dir);
+            let applies = applies
+                && entry.subsection.as_ref().is_none_or(|condition| self.holds(condition, dir));
+            // Git doesn't follow this include now, so a loop through it is no fault. Its
+            // settings are all on record from the first reading.
+            if !applies && self.config.files.contains(&included) {
+                continue;
+            }
+            self.includes += 1;
+            if self.includes > MAX_INCLUDES {
+                return Err(Error::TooManyIncludes { path: path.into(), limit: MAX_INCLUDES });
+            }
+            if depth == MAX_INCLUDE_DEPTH {
+                return Err(Error::IncludesTooDeep { path: path.into(), limit: MAX_INCLUDE_DEPTH });
+            }
+            self.read(&included, applies, depth + 1)?;
+        }
+        Ok(())
+    }
+
+    /// Evaluates an `includeIf` condition. Only the import of the user's identity depends on it.
+    fn holds(&self, condition: &[u8], dir: &Path) -> bool {
+        let condition = String::from_utf8_lossy(condition);
+        let (Some((kind, pattern)), Some(repository)) =
+            (condition.split_once(':'), self.repository)
+        else {
+            return false;
+        };
+        let options = glob::MatchOptions {
+            case_sensitive: kind != "gitdir/i",
+            require_literal_separator: true,
+            ..Default::default()
+        };
+        let matches = |pattern: &str, text: &str| {
+            let pattern =
+                if pattern.ends_with('/') { format!("{pattern}**") } else { pattern.to_owned() };
+            glob::Pattern::new(&pattern).is_ok_and(|pattern| pattern.matches_with(text, options))
+        };
+        match kind {
+            "gitdir" | "gitdir/i" => {
+                let under = |dir: &Path, rest: &str| {
+                    format!("{}/{rest}", glob::Pattern::escape(&dir.to_string_lossy()))
+                };
+                let pattern = match pattern.split_once('/') {
+                    Some(("~", rest)) => under(&self.host.home, rest),
+                    Some((".", rest)) => under(dir, rest),
+                    Some(("", _)) => pattern.to_owned(),
+                    _ => format!("**/{pattern}"),
+                };
+                matches(&pattern, &repository.git_dir.to_string_lossy())
+            }
+            "onbranch" => repository
+                .branch()
+                .is_some_and(|name| matches(pattern, &String::from_utf8_lossy(&name))),
+            "hasconfig" => {
+                // A config that can't be read refuses the launch when its turn comes.
+                let Ok(config) = repository.own_config() else { return false };
+                let mut urls = config.entries.iter().filter(|entry| entry.is("remote.*.url"));
+                let pattern = pattern.strip_prefix("remote.*.url:");
+                pattern.is_some_and(|pattern| {
+                    urls.any(|url| matches(pattern, &url.text().to_string_lossy()))
+                })
+            }
+            _ => false,
+        }
+    }
+}
+
+/// A path from git config, which may start with `~`.
+pub(crate) fn expand_path(host: &HostPaths, path: &Path, base: &Path) -> PathBuf {
+    path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| host.home.join(rest))
+}

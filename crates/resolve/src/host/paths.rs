@@ -1,0 +1,129 @@
+//! Where a run starts: the project, the user's folders, and `jail`'s own.
+
+use super::trace::trace;
+use crate::error::{Error, UnfitProject};
+use jail_policy::Dirs;
+use jail_state::folders;
+use jail_sys::files::FileError;
+use std::env;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// Folders that the whole machine shares, and that hold other programs' sockets and files.
+const SHARED: [&str; 5] = ["/tmp", "/var/tmp", "/dev/shm", "/run", "/home"];
+const STICKY_AND_OPEN: u32 = 0o1002;
+const KERNEL: [&str; 3] = ["/proc", "/sys", "/dev"];
+
+/// All of these paths but `home_as_given` and `config_dir` are free of links.
+#[derive(Clone, Debug)]
+pub struct HostPaths {
+    pub home: PathBuf,
+    pub home_as_given: PathBuf,
+    pub folder: PathBuf,
+    pub project: PathBuf,
+    /// `$XDG_CONFIG_HOME`.
+    pub config_dir: PathBuf,
+    /// `$XDG_STATE_HOME/jail`.
+    pub state_dir: PathBuf,
+}
+
+impl HostPaths {
+    /// For commands that need no project.
+    pub fn find_anywhere() -> Result<HostPaths, Error> {
+        let absolute =
+            |name: &str| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let home_as_given = absolute("HOME")
+            .or_else(|| env::home_dir().filter(|path| path.is_absolute()))
+            .ok_or(Error::NoHome)?;
+        let home = trace(&home_as_given)?.end;
+        let folder =
+            env::current_dir().map_err(FileError::at("find", "the current folder".as_ref()))?;
+        let state = absolute("XDG_STATE_HOME").unwrap_or_else(|| home.join(".local/state"));
+        let candidates =
+            folder.ancestors().take_while(|dir| !home.starts_with(dir) && !is_shared(dir));
+        let project =
+            candidates.into_iter().find(|dir| is_work_tree(dir)).unwrap_or(&folder).to_owned();
+        let config_dir = absolute("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
+        Ok(HostPaths {
+            state_dir: trace(&state.join("jail"))?.end,
+            config_dir,
+            project,
+            folder,
+            home,
+            home_as_given,
+        })
+    }
+
+    pub fn find() -> Result<HostPaths, Error> {
+        let host = HostPaths::find_anywhere()?;
+        let reason = if host.home.starts_with(&host.project) {
+            UnfitProject::HoldsHome
+        } else if host.project.starts_with(&host.state_dir) {
+            UnfitProject::InStateFolder
+        } else if is_shared(&host.project) || is_kernel(&host.project) {
+            UnfitProject::Shared
+        } else {
+            return Ok(host);
+        };
+        Err(Error::Project { path: host.project, reason })
+    }
+
+    pub fn dirs(&self) -> Dirs {
+        Dirs { home: self.home.clone(), project: self.project.clone() }
+    }
+
+    /// A path from one of the built-in lists.
+    pub fn expand(&self, path: &str) -> PathBuf {
+        match path.strip_prefix("~/") {
+            Some(rest) => self.home.join(rest),
+            None => path.into(),
+        }
+    }
+
+    pub fn user_policy(&self) -> PathBuf {
+        self.config_dir.join("jail/policy.toml")
+    }
+
+    /// Holds the project's private home, its runs and what the supervisor remembers about it.
+    pub fn project_state(&self) -> PathBuf {
+        folders::project_state(&self.state_dir, &self.project)
+    }
+
+    pub fn private_home(&self) -> PathBuf {
+        folders::private_home(&self.project_state())
+    }
+}
+
+pub(crate) fn own_binary() -> Result<PathBuf, FileError> {
+    env::current_exe().map_err(FileError::at("find", "jail's own binary".as_ref()))
+}
+
+/// What a folder holds. Anything that isn't a folder holds nothing.
+pub(crate) fn list(dir: &Path) -> Result<Vec<PathBuf>, FileError> {
+    let paths = match dir.read_dir() {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(Vec::new())
+        }
+        Err(error) => Err(error),
+        Ok(entries) => entries.map(|entry| Ok(entry?.path())).collect(),
+    };
+    paths.map_err(FileError::at("list", dir))
+}
+
+pub(crate) fn is_shared(dir: &Path) -> bool {
+    SHARED.iter().any(|shared| dir == Path::new(shared))
+}
+
+/// Whether the path belongs to one of the kernel's own filesystems.
+pub fn is_kernel(dir: &Path) -> bool {
+    KERNEL.iter().any(|kernel| dir.starts_with(kernel)) && !dir.starts_with("/dev/shm")
+}
+
+/// Anyone can leave a `.git` in a sticky folder, so there only the user's own counts.
+fn is_work_tree(dir: &Path) -> bool {
+    dir.join(".git").symlink_metadata().is_ok_and(|git| {
+        git.uid() == rustix::process::getuid().as_raw()
+            || dir.metadata().is_ok_and(|meta| meta.mode() & STICKY_AND_OPEN != STICKY_AND_OPEN)
+    })
+}

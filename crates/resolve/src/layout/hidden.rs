@@ -1,0 +1,79 @@
+//! Finds what must be out of sight, whether or not git tracks it.
+
+use super::mounts::{MountTable, system};
+use super::scan::Findings;
+use crate::error::Error;
+use crate::host::HostPaths;
+use crate::host::trace::trace;
+use crate::policy::ResolvedPolicy;
+use crate::workspace::Workspace;
+use jail_policy::Policy;
+use jail_spec::Rule;
+use jail_spec::network::SecretSource;
+use jail_spec::write_rules::{Reach, Selector};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+pub(super) fn find(
+    host: &HostPaths,
+    policy: &ResolvedPolicy,
+    workspace: &Workspace,
+    findings: &Findings,
+    mounts: &MountTable,
+    anchors: &[PathBuf],
+) -> Result<BTreeSet<PathBuf>, Error> {
+    let matches = |rules: &[Rule<Selector>], path: &Path| {
+        rules.iter().any(|rule| rule.value.reach(path, anchors) == Reach::Matches)
+    };
+    let mut hidden = system::secrets(policy)?;
+    hidden.retain(|secret| !workspace.granted.iter().any(|granted| granted.starts_with(secret)));
+    hidden.insert(host.state_dir.clone());
+    for path in &findings.hidden {
+        let found = trace(path)?;
+        if found.exists {
+            hidden.insert(found.end);
+        }
+    }
+    for source in policy.network.credentials.iter().flat_map(|rule| &rule.value.sources) {
+        if let SecretSource::File(path) = source {
+            hidden.insert(path.clone());
+        }
+    }
+    for store in policy.sensitive.credential_stores.iter().map(|found| &found.end) {
+        let is_in_project = store.starts_with(&host.project) && *store != host.project;
+        if is_in_project && !matches(&policy.filesystem.reveal, store) {
+            hidden.insert(store.clone());
+        }
+    }
+    for path in &workspace.granted {
+        if matches(&policy.filesystem.hide, path) {
+            hidden.insert(path.clone());
+        }
+    }
+    hidden.retain(|path| mounts.shows(path));
+    if let Some(path) = hidden.iter().find(|path| host.folder.starts_with(path)) {
+        return Err(Error::CurrentFolderHidden(path.clone()));
+    }
+    Ok(hidden)
+}
+
+/// The sockets in the writable trees that the command may not connect to.
+pub(super) fn ungranted_sockets(policy: &Policy, findings: &Findings) -> Vec<PathBuf> {
+    let granted = &policy.network.unix_sockets;
+    let mut sockets = findings.sockets.clone();
+    sockets.retain(|path| granted.iter().all(|rule| rule.value != *path));
+    sockets
+}
+
+/// Landlock can't take a file out of a writable tree.
+pub(super) fn require_read_only(
+    workspace: &Workspace,
+    hidden: &BTreeSet<PathBuf>,
+) -> Result<(), Error> {
+    for path in hidden {
+        if workspace.writable.iter().any(|tree| path.starts_with(tree)) {
+            return Err(Error::CannotHide(path.clone()));
+        }
+    }
+    Ok(())
+}

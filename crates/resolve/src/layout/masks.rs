@@ -1,0 +1,122 @@
+//! Decides which files that are named like secrets get a stand-in.
+
+use crate::error::Error;
+use crate::git::{Repository, index};
+use crate::host::HostPaths;
+use crate::host::trace::trace;
+use jail_policy::Policy;
+use jail_spec::Notice;
+use jail_spec::text::printable;
+use jail_spec::write_rules::Reach;
+use jail_state::folders;
+use jail_sys::files;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const MIN_TOKEN_BYTES: usize = 16;
+const MAX_NAMED: usize = 8;
+
+pub(super) fn choose(
+    host: &HostPaths,
+    policy: &Policy,
+    anchors: &[PathBuf],
+    named: &[PathBuf],
+) -> Result<BTreeSet<PathBuf>, Error> {
+    let _span = tracing::debug_span!("choose_masks").entered();
+    // A run can turn a subfolder into a repository, and so into a project with no record of its own.
+    let mut remembered = BTreeSet::new();
+    for project in host.project.ancestors().take_while(|dir| !host.home.starts_with(dir)) {
+        let project_state = folders::project_state(&host.state_dir, project);
+        remembered.extend(jail_state::masks::recall(&project_state)?);
+    }
+    let is_revealed = |path: &Path| {
+        policy
+            .filesystem
+            .reveal
+            .iter()
+            .any(|rule| rule.value.reach(path, anchors) == Reach::Matches)
+    };
+    let candidates: BTreeSet<&PathBuf> = named.iter().chain(&remembered).collect();
+    let mut by_work_tree: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
+    for path in candidates.into_iter().filter(|path| !is_revealed(path)) {
+        let end = trace(path)?.end;
+        if anchors.iter().any(|anchor| end.starts_with(anchor))
+            && !is_revealed(&end)
+            && holds_secret(path, &end)
+        {
+            let work_tree = end.ancestors().skip(1).find(|dir| dir.join(".git").exists());
+            by_work_tree.entry(work_tree.unwrap_or("/".as_ref()).into()).or_default().push(end);
+        }
+    }
+    let mut masks = BTreeSet::new();
+    for (work_tree, paths) in by_work_tree {
+        let wanted = paths.iter().map(|path| name_in(&work_tree, path)).collect();
+        let tracked = match Repository::at(&work_tree)? {
+            Some(repository) => index::tracked(&repository, &wanted)?,
+            None => HashMap::new(),
+        };
+        for path in paths {
+            // The command can put any name into the index. So for a file that was masked before, an
+            // entry only counts if it has the content, which the command never saw.
+            let is_tracked = tracked
+                .get(name_in(&work_tree, &path))
+                .is_some_and(|id| !remembered.contains(&path) || has_content(&path, id));
+            if !is_tracked {
+                masks.insert(path);
+            }
+        }
+    }
+    Ok(masks)
+}
+
+fn name_in<'a>(work_tree: &Path, path: &'a Path) -> &'a [u8] {
+    path.strip_prefix(work_tree).unwrap_or(path).as_os_str().as_bytes()
+}
+
+/// A file that can't be read counts as different, and so stays masked.
+fn has_content(path: &Path, id: &[u8]) -> bool {
+    matches!(files::read(path, MAX_FILE_BYTES), Ok(Some(content)) if index::is_blob(id, &content))
+}
+
+/// `.pem` and `.key` are also the endings of certificates and of slide shows.
+fn holds_secret(name: &Path, file: &Path) -> bool {
+    // The file has been traced, so this fails only where there is none.
+    let Ok(metadata) = file.metadata() else { return false };
+    let goes_by_content = name.extension().is_some_and(|ending| {
+        ending.eq_ignore_ascii_case("pem") || ending.eq_ignore_ascii_case("key")
+    });
+    if !metadata.is_file() || !goes_by_content {
+        return metadata.is_file();
+    }
+    if metadata.len() > MAX_FILE_BYTES {
+        return false;
+    }
+    match files::read(file, MAX_FILE_BYTES) {
+        Ok(content) => content.is_some_and(|content| is_key(&content)),
+        Err(_) => true,
+    }
+}
+
+fn is_key(content: &[u8]) -> bool {
+    let is_one_token =
+        content.len() >= MIN_TOKEN_BYTES && content.trim_ascii().iter().all(u8::is_ascii_graphic);
+    is_one_token || jail_spec::secrets::holds_private_key(content)
+}
+
+/// What the user must be told where nothing can be overmounted.
+pub(super) fn unmasked_notice(host: &HostPaths, masks: &BTreeSet<PathBuf>) -> Option<Notice> {
+    if masks.is_empty() {
+        return None;
+    }
+    let short = |path: &PathBuf| printable(path.strip_prefix(&host.project).unwrap_or(path));
+    let mut names: Vec<String> = masks.iter().take(MAX_NAMED).map(short).collect();
+    if masks.len() > MAX_NAMED {
+        names.push(format!("and {} more", masks.len() - MAX_NAMED));
+    }
+    let names = names.join(", ");
+    Some(Notice::weakening(format!(
+        "landlock mode can't mask files, so the command can read {names}"
+    )))
+}

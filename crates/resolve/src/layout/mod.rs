@@ -1,0 +1,131 @@
+//! What a run sees, what it may change, and the environment that it starts with.
+
+mod environment;
+mod hidden;
+mod home;
+mod known_hosts;
+mod masks;
+mod mounts;
+mod places;
+mod rules;
+pub(crate) mod scan;
+
+pub use known_hosts::known_hosts;
+pub use mounts::STAND_IN;
+pub use places::Places;
+
+use crate::error::Error;
+use crate::git::index;
+use crate::host::HostPaths;
+use crate::policy::ResolvedPolicy;
+use crate::workspace::Workspace;
+use jail_spec::network::KnownHost;
+use jail_spec::write_rules::WriteRules;
+use jail_spec::{EnforcedBy, Mechanisms, MountSpec, Notice, Source};
+use jail_state::home::HomeFiles;
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+/// What a launch adds to the policy.
+#[derive(Clone, Debug, Default)]
+pub struct Extras {
+    /// The command's first word. Its program is made visible.
+    pub program: Option<OsString>,
+    /// Variables that give way to those of the policy.
+    pub variables: Vec<(String, String)>,
+    pub home_files: Vec<(PathBuf, Vec<u8>)>,
+    pub gpu: bool,
+}
+
+pub struct Layout {
+    pub places: Places,
+    /// Sorted by path, so that a folder comes before what lies beneath it.
+    pub mounts: Vec<MountSpec>,
+    /// Those of the mounts that lie over a host's file, and fall off when the host replaces it.
+    pub overmounts: Vec<MountSpec>,
+    /// What is out of sight although it lies in a visible tree.
+    pub hidden: BTreeSet<PathBuf>,
+    pub rules: WriteRules,
+    /// The project's secret files, for `jail_state::masks::remember`.
+    pub masks: BTreeSet<PathBuf>,
+    pub environment: Vec<(OsString, OsString)>,
+    /// For `jail_state::home::write`.
+    pub home_files: HomeFiles,
+    pub known_hosts: Vec<KnownHost>,
+    pub notices: Vec<Notice>,
+}
+
+impl Layout {
+    pub fn new(
+        host: &HostPaths,
+        policy: &ResolvedPolicy,
+        workspace: &Workspace,
+        mechanisms: &Mechanisms,
+        places: Places,
+        extras: &Extras,
+    ) -> Result<Layout, Error> {
+        let _span = tracing::debug_span!("lay_out").entered();
+        // The check at exit compares the index with this one, so it has to be readable now.
+        if let Some(repository) = &workspace.own_repository {
+            index::check(repository)?;
+        }
+        let mut notices = Vec::new();
+        let mut table = mounts::system::mounts(policy, mechanisms, extras.gpu)?;
+        mounts::add_grants(&mut table, host, policy, workspace, &places)?;
+        let program = extras.program.as_deref();
+        notices
+            .extend(mounts::add_tools(&mut table, host, policy, workspace, mechanisms, program)?);
+
+        let mut rules = rules::by_name(host, policy, workspace, mechanisms, &places);
+        let findings = scan::scan(policy, workspace, &rules.anchors, mechanisms)?;
+        let masks = masks::choose(host, policy, &rules.anchors, &findings.secrets)?;
+        let mut hidden = hidden::find(host, policy, workspace, &findings, &table, &rules.anchors)?;
+        let sealed = masks.iter().chain(&hidden);
+        let existing = rules::add_found(&mut rules, host, policy, workspace, &findings, sealed)?;
+
+        let (mounts, overmounts) = if mechanisms.mounts.is_private() {
+            hidden.extend(masks.iter().chain(&findings.closed).cloned());
+            if mechanisms.unix_connect == EnforcedBy::Mounts {
+                hidden.extend(hidden::ungranted_sockets(policy, &findings));
+            }
+            mounts::with_overmounts(table, host, mechanisms, &places, &rules, &hidden, &existing)
+        } else {
+            hidden::require_read_only(workspace, &hidden)?;
+            notices.extend(masks::unmasked_notice(host, &masks));
+            if table.shows(&host.home) && !places.is_real_home_granted {
+                hidden.insert(host.home.clone());
+            }
+            (mounts::without_overmounts(table, &places, &hidden)?, Vec::new())
+        };
+
+        let git_config = workspace.git_config(host)?;
+        let own = environment::own_variables(host, &git_config, mechanisms, &places, &mut notices);
+        let environment = environment::build(policy, own, &extras.variables, &places)?;
+
+        let mut files = home::git_files(host, policy, &workspace.global_git_config, &mut notices);
+        files.extend(extras.home_files.iter().cloned());
+        let links = home::toolchain_links(host, policy, &places, &mounts);
+        tracing::debug!(mounts = mounts.len(), masks = masks.len(), "laid out the jail");
+        Ok(Layout {
+            places,
+            mounts,
+            overmounts,
+            hidden,
+            rules,
+            masks,
+            environment,
+            home_files: HomeFiles { files, links },
+            known_hosts: known_hosts(policy, mechanisms)?,
+            notices,
+        })
+    }
+
+    /// The mount through which a path is seen inside.
+    pub fn mount_of(&self, path: &Path) -> Option<&MountSpec> {
+        let mut mounts = self.mounts.iter();
+        mounts.rfind(|mount| {
+            !matches!(mount.source, Source::Link(_)) && path.starts_with(&mount.path)
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! What can be seen inside. With no mount namespace, each mount stands only for its Landlock rule.
+
+mod etc;
+mod read_only;
+pub(crate) mod system;
+mod table;
+mod toolchains;
+
+pub(super) use table::MountTable;
+
+use super::places::Places;
+use crate::error::Error;
+use crate::host::trace::trace;
+use crate::host::{HostPaths, own_binary};
+use crate::policy::ResolvedPolicy;
+use crate::workspace::Workspace;
+use jail_spec::write_rules::WriteRules;
+use jail_spec::{EnforcedBy, Mechanisms, MountSpec, Notice, Rights, Source};
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use toolchains::Toolchains;
+
+/// It is all comments, so that whatever loads a `.env` file finds it empty and not broken.
+pub const STAND_IN: &str = "# jail: this file is hidden from the sandbox, because it may hold secrets.\n\
+                            # jail: to show it, the user can list it under filesystem.reveal in their policy.\n";
+
+/// Adds the private home, the project and what the policy grants.
+pub(super) fn add_grants(
+    table: &mut MountTable,
+    host: &HostPaths,
+    policy: &ResolvedPolicy,
+    workspace: &Workspace,
+    places: &Places,
+) -> Result<(), Error> {
+    table.add(MountSpec::new(&places.home, Source::Private(host.private_home()), Rights::Write));
+    table.add_links(&trace(&host.home_as_given)?);
+    for found in &policy.grants {
+        table.add_links(found);
+    }
+    for path in &workspace.granted {
+        table.add(MountSpec::new(path, Source::Host, Rights::Read));
+    }
+    for path in &workspace.writable {
+        table.add(MountSpec::new(path, Source::Host, Rights::Write));
+    }
+    for rule in &policy.network.unix_sockets {
+        table.add(MountSpec::new(&rule.value, Source::Host, Rights::Connect));
+    }
+    Ok(())
+}
+
+/// Adds the user's toolchains, `jail` itself and the command's program.
+pub(super) fn add_tools(
+    table: &mut MountTable,
+    host: &HostPaths,
+    policy: &ResolvedPolicy,
+    workspace: &Workspace,
+    mechanisms: &Mechanisms,
+    program: Option<&OsStr>,
+) -> Result<Vec<Notice>, Error> {
+    let _span = tracing::debug_span!("add_tools").entered();
+    let mut tools = Toolchains {
+        mounts: table,
+        host,
+        sensitive: &policy.sensitive,
+        writable: &workspace.hostile,
+    };
+    let mut notices = tools.add_toolchains(policy);
+    if mechanisms.mounts.is_shared() {
+        notices.extend(tools.add_inherited_settings(policy));
+    }
+    tools.show(&own_binary()?);
+    if let Some(program) = program {
+        tools.add_command(program);
+    }
+    Ok(notices)
+}
+
+/// Finishes the table for a private mount namespace. Returns all mounts, and then the overmounts.
+pub(super) fn with_overmounts(
+    mut table: MountTable,
+    host: &HostPaths,
+    mechanisms: &Mechanisms,
+    places: &Places,
+    rules: &WriteRules,
+    hidden: &BTreeSet<PathBuf>,
+    protected: &[PathBuf],
+) -> (Vec<MountSpec>, Vec<MountSpec>) {
+    let mut overmounts = Vec::new();
+    for path in hidden {
+        let content = if path.is_dir() { None } else { Some(STAND_IN.into()) };
+        overmounts.push(MountSpec::overmount(path, content));
+    }
+    overmounts.extend(etc::replacements(&mut table, host));
+    if mechanisms.writes == EnforcedBy::Mounts {
+        overmounts.extend(read_only::overmounts(rules, protected, hidden));
+        read_only::pin_parents(&mut table, rules, &overmounts);
+    }
+    for overmount in &overmounts {
+        table.add(overmount.clone());
+    }
+    table.add(MountSpec::new(&places.support_dir, Source::Memory, Rights::Read));
+    let mounts = table.finish();
+    let kept: HashSet<&Path> = mounts.iter().map(|mount| mount.path.as_path()).collect();
+    overmounts.retain(|overmount| kept.contains(overmount.path.as_path()));
+    (mounts, overmounts)
+}
+
+/// Finishes the table for the host's own mount namespace, where Landlock alone hides things.
+pub(super) fn without_overmounts(
+    mut table: MountTable,
+    places: &Places,
+    hidden: &BTreeSet<PathBuf>,
+) -> Result<Vec<MountSpec>, Error> {
+    let support_dir = &places.support_dir;
+    table.add(MountSpec::new(support_dir, Source::Private(support_dir.clone()), Rights::Read));
+    for folder in places.tmp().into_iter().chain(places.shared_memory()) {
+        table.add(MountSpec::new(&folder, Source::Private(folder.clone()), Rights::Write));
+    }
+    Ok(table::carve(table.finish(), hidden)?)
+}

@@ -1,0 +1,158 @@
+//! Shows the user's toolchains and the command's own files, and nothing else of the real home.
+//!
+//! A path that can't be followed or read is left out, which can only show less.
+
+use super::table::MountTable;
+use crate::host::trace::{Trace, overlap, trace};
+use crate::host::{HostPaths, SensitivePaths, is_kernel, is_shared};
+use jail_policy::Policy;
+use jail_spec::secrets::holds_secret;
+use jail_spec::text::printable;
+use jail_spec::{Notice, Rights};
+use jail_sys::{files, search_path};
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+pub(super) struct Toolchains<'a> {
+    pub mounts: &'a mut MountTable,
+    pub host: &'a HostPaths,
+    pub sensitive: &'a SensitivePaths,
+    /// Trees whose links an earlier run may have made.
+    pub writable: &'a [PathBuf],
+}
+
+impl Toolchains<'_> {
+    /// Returns a notice for each that the ceiling rules out.
+    pub fn add_toolchains(&mut self, policy: &Policy) -> Vec<Notice> {
+        for path in policy.builtin(|builtin| &builtin.toolchains) {
+            self.show(&self.host.expand(path));
+        }
+        let mut notices = Vec::new();
+        for name in policy.builtin(|builtin| &builtin.toolchain_variables) {
+            let path = std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+            let Some(found) = path.and_then(|path| trace(&path).ok()) else { continue };
+            // The user chooses this path, so it counts as a grant.
+            match policy.ceilings.iter().find(|ceiling| !ceiling.value.allows_read(&found.end)) {
+                Some(ceiling) if found.exists && !self.mounts.shows(&found.end) => {
+                    notices.push(Notice::new(format!(
+                        "{name} names a folder above the ceiling in {}, so it is left out",
+                        ceiling.origin
+                    )))
+                }
+                _ => {
+                    self.show_traced(&found);
+                }
+            }
+        }
+        for found in &self.sensitive.path_folders {
+            let name = found.end.file_name().unwrap_or_default().to_string_lossy();
+            if (name.ends_with("bin") || name == "shims") && self.show_traced(found) {
+                self.show_installation(&found.end);
+            }
+        }
+        notices
+    }
+
+    /// Returns a notice for each file that has to stay closed.
+    pub fn add_inherited_settings(&mut self, policy: &Policy) -> Vec<Notice> {
+        let names: Vec<&String> = policy.builtin(|builtin| &builtin.inherited_settings).collect();
+        let folders = self.host.project.ancestors().skip(1);
+        let paths = folders.flat_map(|folder| names.iter().map(|name| folder.join(name)));
+        let mut notices = Vec::new();
+        for found in paths.filter_map(|path| trace(&path).ok()).filter(|found| found.exists) {
+            let Ok(Some(text)) = files::read(&found.end, 1 << 20) else { continue };
+            let is_secret = |line: &str| {
+                let (key, value) = line.split_once('=').unwrap_or(("", line));
+                let name = key.trim().replace(['-', '.'], "_");
+                holds_secret(&name, value.trim().trim_matches(['"', '\'']))
+                    || value.contains("token") && value.contains('{')
+            };
+            if String::from_utf8_lossy(&text).lines().any(is_secret) {
+                let path = printable(&found.end);
+                let text = format!(
+                    "{path} seems to hold a secret, so it stays closed, and its tool may stop at it"
+                );
+                let remedy = "move the secret to the tool's credentials file";
+                notices.push(Notice::new(text).with_remedy(remedy));
+            } else {
+                self.show_traced(&found);
+            }
+        }
+        notices
+    }
+
+    /// Shows the program that `name` would run, with its package and its interpreter.
+    pub fn add_command(&mut self, name: &OsStr) {
+        let name =
+            if name.as_bytes().contains(&b'/') { self.host.folder.join(name) } else { name.into() };
+        let mut next =
+            search_path::programs(name.as_os_str(), &search_path::absolute_folders()).next();
+        // The first round shows the program, and the second its interpreter.
+        for _ in 0..2 {
+            let Some(found) = next.and_then(|path| trace(&path).ok()) else { return };
+            // A script in the project could name any file as its interpreter.
+            if self.is_writable(&found.end) || !self.show_traced(&found) {
+                return;
+            }
+            if let Some(dir) = found.end.parent() {
+                self.show_installation(dir);
+            }
+            next = interpreter(&found.end).filter(|path| search_path::is_program(path));
+        }
+    }
+
+    /// Shows what the programs in `dir` need: sibling packages, or the rest of their prefix.
+    fn show_installation(&mut self, dir: &Path) {
+        if let Some(packages) = dir.ancestors().filter(|dir| dir.ends_with("node_modules")).last() {
+            self.show(packages);
+        } else if let Some(prefix) = dir.parent().filter(|_| dir.ends_with("bin"))
+            && !self.mounts.shows(prefix)
+            && prefix != self.host.home
+            && !prefix.ends_with(".local")
+            && ["lib/node_modules", "conda-meta", "pyvenv.cfg", "include", "libexec", "pkg/tool"]
+                .iter()
+                .any(|mark| prefix.join(mark).exists())
+        {
+            for part in
+                ["bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "pkg/tool"]
+            {
+                self.show(&prefix.join(part));
+            }
+        }
+    }
+
+    pub fn show(&mut self, path: &Path) -> bool {
+        path.is_absolute()
+            && path.exists()
+            && trace(path).is_ok_and(|found| self.show_traced(&found))
+    }
+
+    fn show_traced(&mut self, found: &Trace) -> bool {
+        let end = &found.end;
+        let safe = found.exists
+            && found.link_within(self.writable).is_none()
+            && !self.host.home.starts_with(end)
+            && !end.starts_with(&self.host.state_dir)
+            && !is_shared(end)
+            && !is_kernel(end)
+            && !self.sensitive.credential_stores.iter().any(|store| overlap(&store.end, end));
+        if safe {
+            self.mounts.expose(found, Rights::Read);
+        }
+        safe
+    }
+
+    fn is_writable(&self, path: &Path) -> bool {
+        self.writable.iter().any(|tree| path.starts_with(tree))
+    }
+}
+
+fn interpreter(script: &Path) -> Option<PathBuf> {
+    let mut start = [0; 256];
+    let length = std::fs::File::open(script).and_then(|mut file| file.read(&mut start)).ok()?;
+    let line = start[..length].strip_prefix(b"#!")?.trim_ascii_start();
+    let path = Path::new(OsStr::from_bytes(line.split(u8::is_ascii_whitespace).next()?));
+    path.is_absolute().then(|| path.to_owned())
+}

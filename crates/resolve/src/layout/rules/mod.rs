@@ -1,0 +1,200 @@
+//! Makes the write rules: the names that the policy gives, and the paths that turn out to matter.
+
+mod protector;
+
+use super::mounts::system::SCRATCH;
+use super::places::Places;
+use super::scan::Findings;
+use crate::error::Error;
+use crate::git::{GitConfig, Repository};
+use crate::host::trace::{Trace, trace};
+use crate::host::{HostPaths, SensitivePaths, own_binary};
+use crate::policy::ResolvedPolicy;
+use crate::workspace::Workspace;
+use jail_policy::Policy;
+use jail_spec::Mechanisms;
+use jail_spec::network::SecretSource;
+use jail_spec::write_rules::{Area, Hold, Root, WriteRules};
+use protector::{GIT_RUNS_IT, Protector};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+const ON_PATH: &str = "it is on PATH outside the jail";
+
+/// The rules that need no look at the project.
+pub(super) fn by_name(
+    host: &HostPaths,
+    policy: &Policy,
+    workspace: &Workspace,
+    mechanisms: &Mechanisms,
+    places: &Places,
+) -> WriteRules {
+    let mut roots = Vec::new();
+    for path in &workspace.writable {
+        if !workspace.writable.iter().any(|other| path.starts_with(other) && path != other) {
+            roots.push(Root { path: path.clone(), area: Area::Work });
+        }
+    }
+    roots.push(Root { path: places.home.clone(), area: Area::Home });
+    if mechanisms.mounts.is_private() {
+        for path in SCRATCH.map(PathBuf::from) {
+            if !workspace.granted.contains(&path) {
+                roots.push(Root { path, area: Area::Scratch });
+            }
+        }
+    }
+    for path in places.tmp().into_iter().chain(places.shared_memory()) {
+        roots.push(Root { path, area: Area::Exposed });
+    }
+    roots.sort_by(|one, other| one.path.cmp(&other.path));
+    roots.dedup_by(|one, other| one.path == other.path);
+    let grants = policy.filesystem.write.iter().map(|rule| &rule.value);
+    let anchors: BTreeSet<&PathBuf> = grants.chain([&host.project, &host.folder]).collect();
+    let mut rules = policy.write_rules();
+    rules.roots = roots;
+    rules.anchors = anchors.into_iter().cloned().collect();
+    rules
+}
+
+/// Completes the rules, and returns the protected paths that exist.
+pub(super) fn add_found<'a>(
+    rules: &mut WriteRules,
+    host: &HostPaths,
+    policy: &ResolvedPolicy,
+    workspace: &Workspace,
+    findings: &Findings,
+    hidden: impl Iterator<Item = &'a PathBuf>,
+) -> Result<Vec<PathBuf>, Error> {
+    let _span = tracing::debug_span!("protect").entered();
+    let (anchors, roots) = (rules.anchors.clone(), rules.roots.clone());
+    let mut protector = Protector::new(rules);
+    for path in anchors.iter().chain(roots.iter().map(|root| &root.path)).chain(&workspace.granted)
+    {
+        protector.fix(path, Hold::InPlace, "the jail's rules are tied to where it is");
+    }
+    for path in hidden {
+        protector.fix(path, Hold::Sealed, "it is hidden, or masked as a secret");
+    }
+    for path in &findings.closed {
+        protector.fix(
+            path,
+            Hold::Protected,
+            "jail hasn't looked into it for what needs protecting",
+        );
+    }
+    protector.existing.extend(findings.protected_folders.iter().cloned());
+    protect_policy(&mut protector, policy, &anchors)?;
+    protect_host_programs(&mut protector, host, &policy.sensitive)?;
+    protect_relative_path_entries(&mut protector, &anchors)?;
+    for anchor in &anchors {
+        protector.visit_anchor(anchor)?;
+    }
+    for path in &findings.protected {
+        protector.visit(path, Hold::Sealed, "a `protect` rule matches it, or a link to it")?;
+    }
+    protect_git(&mut protector, host, workspace, findings, &anchors)?;
+    Ok(protector.existing)
+}
+
+/// Holds what decides the next launch: `jail`, its policy, and the paths that the policy names.
+fn protect_policy(
+    protector: &mut Protector<'_>,
+    policy: &ResolvedPolicy,
+    anchors: &[PathBuf],
+) -> Result<(), Error> {
+    for found in &policy.grants {
+        protector.pin_way(found, "the policy grants a path through it");
+    }
+    let mut paths = policy.files.clone();
+    paths.extend(anchors.iter().map(|anchor| anchor.join(".jail.toml")));
+    paths.extend(policy.network.ca_files.iter().map(|rule| rule.value.clone()));
+    paths.push(own_binary()?);
+    for path in paths {
+        protector.hold_path(
+            &path,
+            Hold::Sealed,
+            "it is jail itself, or decides what jail allows",
+        )?;
+    }
+    for source in policy.network.credentials.iter().flat_map(|rule| &rule.value.sources) {
+        let SecretSource::Command(words) = source else { continue };
+        for word in words.iter().filter(|word| word.starts_with('/')) {
+            let reason = "jail runs it outside, to fetch a credential";
+            protector.hold_path(word.as_ref(), Hold::Sealed, reason)?;
+        }
+    }
+    Ok(())
+}
+
+/// Holds what the host runs from the project. Anything else that overlaps a grant was accepted as
+/// a risk, and has to be writable.
+fn protect_host_programs(
+    protector: &mut Protector<'_>,
+    host: &HostPaths,
+    sensitive: &SensitivePaths,
+) -> Result<(), Error> {
+    let reaches_project = |found: &&Trace| !found.avoids(std::slice::from_ref(&host.project));
+    for found in sensitive.host_runs.iter().filter(reaches_project) {
+        protector.hold(
+            found,
+            Hold::Protected,
+            "a link in the home folder makes the host run it",
+        )?;
+    }
+    for found in sensitive.path_folders.iter().filter(reaches_project) {
+        protector.pin_way(found, ON_PATH);
+        if found.end.starts_with(&host.project) && found.end != host.project {
+            protector.fix(&found.end, Hold::Protected, ON_PATH);
+            if found.exists {
+                protector.existing.push(found.end.clone());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A relative entry of `PATH` starts wherever the user's shell stands.
+fn protect_relative_path_entries(
+    protector: &mut Protector<'_>,
+    anchors: &[PathBuf],
+) -> Result<(), Error> {
+    let Some(path) = std::env::var_os("PATH") else { return Ok(()) };
+    for entry in std::env::split_paths(&path).filter(|entry| entry.is_relative()) {
+        for anchor in anchors.iter().filter(|anchor| anchor.is_dir()) {
+            let found = trace(&anchor.join(&entry))?;
+            protector.pin_way(&found, ON_PATH);
+            if found.end.starts_with(anchor) && found.end != *anchor {
+                protector.fix(&found.end, Hold::Protected, ON_PATH);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn protect_git(
+    protector: &mut Protector<'_>,
+    host: &HostPaths,
+    workspace: &Workspace,
+    findings: &Findings,
+    anchors: &[PathBuf],
+) -> Result<(), Error> {
+    for repository in &workspace.repositories {
+        protector.pin_repository(repository)?;
+    }
+    let mut tops: BTreeSet<&Path> =
+        findings.work_trees.iter().chain([&host.project]).map(AsRef::as_ref).collect();
+    for work_tree in &tops {
+        if let Some(repository) = Repository::at(work_tree)? {
+            protector.visit_repository(host, &repository, &GitConfig::local(host, &repository)?)?;
+        }
+    }
+    // Any anchor may become a work tree during the run.
+    tops.extend(anchors.iter().map(PathBuf::as_path));
+    protector.follow_config(host, &workspace.global_git_config, &Vec::from_iter(tops))?;
+    for program in protector.rules.in_work_trees.clone() {
+        for anchor in anchors.iter().filter(|anchor| anchor.is_dir()) {
+            protector.hold_path(&anchor.join(&program), Hold::Protected, GIT_RUNS_IT)?;
+        }
+    }
+    Ok(())
+}

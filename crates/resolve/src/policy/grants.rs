@@ -1,0 +1,134 @@
+//! Follows each granted path to the place that it leads to.
+
+use crate::host::trace::{Trace, trace};
+use crate::host::{HostPaths, is_kernel};
+use jail_policy::Policy;
+use jail_spec::network::SecretSource;
+use jail_spec::text::printable;
+use jail_spec::{Explain, Origin, Rule, RuleError};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+enum GrantError {
+    #[error("{} doesn't exist", printable(.0))]
+    Missing(PathBuf),
+    #[error(
+        "{} goes through the link {}, which a jailed command could have made",
+        printable(path),
+        printable(link)
+    )]
+    ThroughLink { path: PathBuf, link: PathBuf, end: PathBuf },
+    #[error("{} is jail's own state", printable(.0))]
+    OwnState(PathBuf),
+    #[error("{} can't be granted", printable(.0))]
+    Special(PathBuf),
+    #[error("{} is not a socket", printable(.0))]
+    NotASocket(PathBuf),
+}
+
+impl Explain for GrantError {
+    fn remedy(&self) -> Option<String> {
+        Some(match self {
+            GrantError::Missing(_) => "create it, or remove the grant".into(),
+            GrantError::ThroughLink { end, .. } => {
+                format!("if {} is what you mean, grant that", printable(end))
+            }
+            GrantError::OwnState(_) => "remove the grant".into(),
+            GrantError::Special(_) => "grant an ordinary file or folder".into(),
+            GrantError::NotASocket(_) => "name the socket itself".into(),
+        })
+    }
+}
+
+/// Replaces each granted path by the place that it leads to, and returns the links on the way.
+pub(super) fn resolve(host: &HostPaths, policy: &mut Policy) -> Result<Vec<Trace>, RuleError> {
+    let mut writable = vec![host.project.clone(), host.state_dir.clone()];
+    for rule in &policy.filesystem.write {
+        writable.push(trace(&rule.value).map_err(|error| rule.origin.error(error))?.end);
+    }
+    let mut traces = Vec::new();
+    let (files, network) = (&mut policy.filesystem, &mut policy.network);
+    for rules in
+        [&mut files.read, &mut files.write, &mut network.unix_sockets, &mut network.ca_files]
+    {
+        for rule in std::mem::take(rules) {
+            if let Some(found) = follow(host, &writable, &rule.value, &rule.origin)? {
+                rules.push(rule.origin.rule(found.end.clone()));
+                traces.push(found);
+            }
+        }
+    }
+    for credential in &mut network.credentials {
+        for source in &mut credential.value.sources {
+            if let SecretSource::File(path) = source
+                && let Some(found) = follow(host, &writable, path, &credential.origin)?
+            {
+                path.clone_from(&found.end);
+                traces.push(found);
+            }
+        }
+    }
+    resolve_ceilings(policy);
+    check_kinds(policy)?;
+    Ok(traces)
+}
+
+/// Returns `None` for a built-in grant of something that this machine doesn't have.
+fn follow(
+    host: &HostPaths,
+    writable: &[PathBuf],
+    path: &Path,
+    origin: &Origin,
+) -> Result<Option<Trace>, RuleError> {
+    let found = trace(path).map_err(|error| origin.error(error))?;
+    if !found.exists && origin.tier.is_builtin() {
+        return Ok(None);
+    }
+    if !found.exists {
+        return Err(origin.error(GrantError::Missing(path.into())));
+    }
+    let stays_with_project =
+        writable.iter().any(|tree| found.end.starts_with(tree) && host.project.starts_with(tree));
+    if let Some(link) = found.link_within(writable)
+        && !stays_with_project
+    {
+        let (path, link, end) = (path.into(), link.into(), found.end.clone());
+        return Err(origin.error(GrantError::ThroughLink { path, link, end }));
+    }
+    if found.end.starts_with(&host.state_dir) {
+        return Err(origin.error(GrantError::OwnState(path.into())));
+    }
+    Ok(Some(found))
+}
+
+/// A bound that the user could turn into a link would be no bound, so only root's links count.
+/// Any other bound stays as it is written, which can only allow less.
+fn resolve_ceilings(policy: &mut Policy) {
+    let is_roots = |link: &Path| link.symlink_metadata().is_ok_and(|metadata| metadata.uid() == 0);
+    for ceiling in &mut policy.ceilings {
+        for path in ceiling.value.read.iter_mut().chain(&mut ceiling.value.write).flatten() {
+            if let Ok(found) = trace(path)
+                && found.links.iter().all(|(link, _)| is_roots(link))
+            {
+                *path = found.end;
+            }
+        }
+    }
+}
+
+fn check_kinds(policy: &Policy) -> Result<(), RuleError> {
+    for Rule { value: path, origin } in
+        policy.filesystem.read.iter().chain(&policy.filesystem.write)
+    {
+        if is_kernel(path) && !path.starts_with("/sys") || path == Path::new("/") {
+            return Err(origin.error(GrantError::Special(path.clone())));
+        }
+    }
+    for Rule { value: path, origin } in &policy.network.unix_sockets {
+        if !path.metadata().is_ok_and(|metadata| metadata.file_type().is_socket()) {
+            return Err(origin.error(GrantError::NotASocket(path.clone())));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! A package registry that the user's tools are set to use.
+
+use super::host::{Endpoint, HostRule};
+use super::request::RequestRule;
+use super::rules::Network;
+use crate::{Origin, Tier};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Registry {
+    Npm,
+    Pip,
+    Cargo,
+    Go,
+    Maven,
+}
+
+impl Registry {
+    /// The name of the tool, and of its profile.
+    pub fn name(self) -> &'static str {
+        match self {
+            Registry::Npm => "npm",
+            Registry::Pip => "pip",
+            Registry::Cargo => "cargo",
+            Registry::Go => "go",
+            Registry::Maven => "maven",
+        }
+    }
+}
+
+/// It says where the registry's login may be kept, and never holds one.
+#[derive(Clone, Debug)]
+pub struct RegistrySpec {
+    pub registry: Registry,
+    pub url: RegistryUrl,
+    /// The name under which the tool keeps this registry's login.
+    pub login_id: Option<String>,
+    /// The variable that holds the whole `Authorization` value, if the tool has one.
+    pub token_variable: Option<String>,
+    /// The names of the tool's variables. A URL in one of them may hold the login.
+    pub variables: Vec<String>,
+    /// The tool's settings files, the one that wins first.
+    pub settings: Vec<PathBuf>,
+}
+
+impl RegistrySpec {
+    pub fn origin(&self) -> Origin {
+        Origin::new(Tier::Profile, format!("profile {}", self.registry.name()))
+    }
+
+    /// Opens `host`, which is this registry's own or its download host, for GET and HEAD.
+    pub fn grant(&self, host: Endpoint, network: &mut Network) {
+        let grant = self.origin().rule(HostRule::from(host));
+        // Grants add up, so a host that the user has opened by name stays open for everything.
+        let is_users = |origin: &Origin| !origin.tier.is_builtin();
+        let is_open =
+            network.allow.iter().any(|rule| is_users(&rule.origin) && rule.value == grant.value)
+                && !network
+                    .rules
+                    .iter()
+                    .any(|rule| is_users(&rule.origin) && rule.value.host.covers(&grant.value));
+        if !network.allow.contains(&grant) {
+            let mut rule = RequestRule::download_only(grant.value.clone());
+            if is_open {
+                rule.methods = None;
+            }
+            network.rules.push(grant.origin.rule(rule));
+            network.allow.push(grant);
+        }
+    }
+}
+
+/// An HTTP or HTTPS address of a named host, without its login, query and fragment.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RegistryUrl {
+    pub secure: bool,
+    pub endpoint: Endpoint,
+    pub path: String,
+}
+
+impl RegistryUrl {
+    /// Takes the parts of a parsed URL. `None` if the jail could never be allowed to reach it.
+    pub fn new(scheme: &str, authority: &str, path: &str) -> Option<Self> {
+        let (secure, port) = match scheme.strip_prefix("sparse+").unwrap_or(scheme) {
+            "https" => (true, 443),
+            "http" => (false, 80),
+            _ => return None,
+        };
+        let endpoint = Endpoint::parse(authority, port).ok()?;
+        if endpoint.host.is_localhost() {
+            return None;
+        }
+        Some(RegistryUrl { secure, endpoint, path: path.to_owned() })
+    }
+
+    /// `name`, with this address taken as a folder.
+    pub fn below(&self, name: &str) -> Self {
+        RegistryUrl { path: format!("{}/{name}", self.path.trim_end_matches('/')), ..self.clone() }
+    }
+}
+
+/// Separates a URL's login from the rest, and drops the query and fragment, which may be secret too.
+///
+/// This comes before any parser, so that a URL which the parser refuses still loses its password.
+pub fn split_login(text: &str) -> (Option<&str>, String) {
+    let Some((scheme, rest)) = text.trim().split_once("://") else { return (None, text.into()) };
+    let rest = &rest[..rest.find(['?', '#']).unwrap_or(rest.len())];
+    let authority = &rest[..rest.find('/').unwrap_or(rest.len())];
+    match authority.rfind('@') {
+        Some(at) => (Some(&rest[..at]), format!("{scheme}://{}", &rest[at + 1..])),
+        None => (None, format!("{scheme}://{rest}")),
+    }
+}

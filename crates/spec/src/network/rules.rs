@@ -1,0 +1,146 @@
+//! The network half of a policy, and its decisions.
+
+use super::address::{self, AddressRange};
+use super::host::{Endpoint, HostRule};
+use super::request::RequestRule;
+use crate::text::printable;
+use crate::{Origin, Rule, Tier};
+use std::fmt;
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Default)]
+pub struct Network {
+    pub allow: Vec<Rule<HostRule>>,
+    pub deny: Vec<Rule<HostRule>>,
+    pub private: Vec<Rule<AddressRange>>,
+    pub host_ports: Vec<Rule<u16>>,
+    pub publish: Vec<Rule<u16>>,
+    pub unix_sockets: Vec<Rule<PathBuf>>,
+    pub ca_files: Vec<Rule<PathBuf>>,
+    pub upstream_proxy: Option<Rule<Proxy>>,
+    pub rules: Vec<Rule<RequestRule>>,
+    pub credentials: Vec<Rule<Credential>>,
+}
+
+/// Why a host can't be reached.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HostRefusal {
+    NotListed,
+    Denied(Origin),
+}
+
+impl fmt::Display for HostRefusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            HostRefusal::NotListed => f.write_str("not in network.allow"),
+            HostRefusal::Denied(origin) => write!(f, "denied by {origin}"),
+        }
+    }
+}
+
+impl Network {
+    /// Checks a request against the rules for its host, and names the one that stops it.
+    ///
+    /// The user's own rules and the profiles' add up. Those of the administrator and of an untrusted
+    /// project each have to be met as well, so that neither set can be widened by another.
+    /// `profile_allows` stands for a profile's rule that is code, not data.
+    pub fn decide_request(
+        &self,
+        target: &Endpoint,
+        passes: impl Fn(&Rule<RequestRule>) -> bool,
+        profile_allows: bool,
+    ) -> Result<(), &Origin> {
+        let group = |tier: Tier| matches!(tier, Tier::Managed | Tier::Untrusted).then_some(tier);
+        for wanted in [Some(Tier::Managed), Some(Tier::Untrusted), None] {
+            let mut rules =
+                self.rules_for(target).filter(|rule| group(rule.origin.tier) == wanted).peekable();
+            let Some(first) = rules.peek().copied() else { continue };
+            if !(wanted.is_none() && profile_allows || rules.any(&passes)) {
+                return Err(&first.origin);
+            }
+        }
+        Ok(())
+    }
+
+    /// The origin of the grant that opens `target`.
+    pub fn decide(&self, target: &Endpoint) -> Result<&Origin, HostRefusal> {
+        if let Some(rule) = self.deny.iter().find(|rule| rule.value.matches(target)) {
+            return Err(HostRefusal::Denied(rule.origin.clone()));
+        }
+        let grant = self.allow.iter().find(|rule| rule.value.matches(target));
+        grant.map(|rule| &rule.origin).ok_or(HostRefusal::NotListed)
+    }
+
+    pub fn may_dial(&self, address: IpAddr) -> bool {
+        let effective = address::effective(address);
+        address::is_public(address)
+            || self.private.iter().any(|range| range.value.contains(effective))
+    }
+
+    pub fn rules_for(&self, target: &Endpoint) -> impl Iterator<Item = &Rule<RequestRule>> {
+        self.rules.iter().filter(|rule| rule.value.host.matches(target))
+    }
+}
+
+/// One `[[credential]]`. It names a secret and never holds one.
+#[derive(Clone, Debug)]
+pub struct Credential {
+    pub env: String,
+    /// Tried in order.
+    pub sources: Vec<SecretSource>,
+    pub hosts: Vec<HostRule>,
+    /// How the placeholder starts, for clients that check a key's shape.
+    pub prefix: Option<String>,
+    /// With no secret outside, the hosts accept the token of a login made inside.
+    pub login: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum SecretSource {
+    Variable(String),
+    File(PathBuf),
+    Command(Vec<String>),
+}
+
+impl fmt::Display for Credential {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sources: Vec<String> = self.sources.iter().map(ToString::to_string).collect();
+        let hosts: Vec<String> = self.hosts.iter().map(ToString::to_string).collect();
+        write!(f, "{} from {} for {}", self.env, sources.join(" or "), hosts.join(", "))
+    }
+}
+
+impl fmt::Display for SecretSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            SecretSource::Variable(name) => write!(f, "the variable {name}"),
+            SecretSource::File(path) => write!(f, "the file {}", printable(path)),
+            SecretSource::Command(words) => {
+                write!(f, "the command `{}`", printable(words.join(" ")))
+            }
+        }
+    }
+}
+
+/// A company's HTTP proxy. Its login shows in neither `Display` nor `Debug`.
+#[derive(Clone)]
+pub struct Proxy {
+    /// A name or an address: unlike a target, a proxy may be either.
+    pub host: String,
+    pub port: u16,
+    /// `user:password`.
+    pub login: Option<String>,
+}
+
+impl fmt::Display for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+impl fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

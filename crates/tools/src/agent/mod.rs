@@ -1,0 +1,117 @@
+//! Gives an agent its private home: the user's instructions and settings, and a shared login.
+
+mod document;
+mod error;
+mod imports;
+mod logins;
+mod scrub;
+mod sources;
+
+pub use error::AgentError;
+pub use logins::{SharedLogin, collect_logins, forget_logins};
+
+use jail_policy::Policy;
+use jail_policy::agent::Agent;
+use jail_resolve::{HostPaths, Places, ResolvedPolicy, Workspace};
+use jail_spec::network::SecretSource;
+use jail_spec::{Notice, Origin};
+use sources::Sources;
+use std::ffi::OsString;
+
+/// Each agent's profile in a policy, with its name.
+fn agents(policy: &Policy) -> impl Iterator<Item = (&str, &Agent, &Origin)> {
+    policy
+        .builtins
+        .iter()
+        .filter_map(|rule| Some((rule.value.profile?, rule.value.agent.as_ref()?, &rule.origin)))
+}
+
+/// Whether the user has a key for one of the credentials of the profile at `origin`.
+fn has_key(policy: &Policy, origin: &Origin) -> bool {
+    let all = &policy.network.credentials;
+    let is_own = |name: &str| {
+        all.iter().any(|rule| rule.origin.is_in_same_layer(origin) && rule.value.env == name)
+    };
+    let is_present = |source: &SecretSource| match source {
+        SecretSource::Variable(name) => std::env::var_os(name).is_some_and(|key| !key.is_empty()),
+        SecretSource::File(_) | SecretSource::Command(_) => true,
+    };
+    all.iter().any(|rule| is_own(&rule.value.env) && rule.value.sources.iter().any(is_present))
+}
+
+/// The agents that run on a subscription login.
+#[derive(Debug, Default)]
+pub struct LoginChoice {
+    agents: Vec<String>,
+    pub notices: Vec<Notice>,
+}
+
+/// Decides which agents run on a login. The others lose the hosts that only a login needs,
+/// because those take anybody's account. It writes nothing.
+pub fn choose_logins(
+    host: &HostPaths,
+    policy: &mut Policy,
+    command: &[OsString],
+) -> Result<LoginChoice, AgentError> {
+    let _span = tracing::debug_span!("choose_logins").entered();
+    let mut choice = LoginChoice::default();
+    let is_logging_in = command.iter().skip(1).take(2).any(|word| word == "login");
+    let mut network = policy.network.clone();
+    for (name, agent, origin) in agents(policy) {
+        let Some(login) = &agent.login else { continue };
+        let is_stored = logins::is_stored(host, name)?;
+        let beats_key = !login.shares_host && (is_stored || is_logging_in);
+        if has_key(policy, origin) && !beats_key {
+            let is_for_login = |from: &Origin, host: String| {
+                from.is_in_same_layer(origin) && login.hosts.contains(&host)
+            };
+            network
+                .allow
+                .retain(|rule| !is_for_login(&rule.origin, rule.value.pattern.to_string()));
+            continue;
+        }
+        choice.agents.push(name.to_owned());
+        // An ordinary run leaves the port to whoever is logging in.
+        let is_free = |port: &u16| network.host_ports.iter().all(|rule| rule.value != *port);
+        let port = login.callback_port.filter(|_| is_logging_in || !is_stored).filter(is_free);
+        let Some(port) = port else { continue };
+        if is_logging_in && std::net::TcpListener::bind(("127.0.0.1", port)).is_err() {
+            let text = format!("port {port} is in use, so a browser can't complete the login");
+            let remedy = "end what holds the port, or log in with a device code";
+            choice.notices.push(Notice::new(text).with_remedy(remedy));
+        }
+        network.publish.push(origin.rule(port));
+    }
+    policy.network = network;
+    Ok(choice)
+}
+
+/// Brings each agent's files in the private home up to date. `placeholders` are the variables that
+/// stand for keys. Returns the logins that the run holds, and notices.
+pub fn import_agent_config(
+    host: &HostPaths,
+    policy: &ResolvedPolicy,
+    workspace: &Workspace,
+    places: &Places,
+    choice: &LoginChoice,
+    placeholders: &[(String, String)],
+) -> Result<(Vec<SharedLogin>, Vec<Notice>), AgentError> {
+    let _span = tracing::debug_span!("import_agent_config").entered();
+    let by_login = [("login".to_owned(), String::new())];
+    let (mut logins, mut notices) = (Vec::new(), Vec::new());
+    for (name, agent, _) in agents(policy) {
+        let mut means = placeholders;
+        if let Some(login) = &agent.login
+            && choice.agents.iter().any(|chosen| chosen == name)
+        {
+            let shared = SharedLogin::take(host, name, login)?;
+            if shared.is_logged_in() {
+                means = &by_login;
+            }
+            logins.push(shared);
+        }
+        let sources = Sources::new(host, policy, workspace, agent);
+        notices.extend(imports::run(host, sources, name, agent, means, &places.home_variable)?);
+    }
+    Ok((logins, notices))
+}

@@ -1,0 +1,176 @@
+//! What asking any package manager about its registries involves.
+
+use super::url;
+use jail_spec::network::RegistryUrl;
+use jail_spec::{Explain, Notice, Registry};
+use jail_sys::programs::{ProgramError, Programs, Running, Stderr};
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+const ANSWER_TIME: Duration = Duration::from_secs(20);
+
+pub struct Context<'a> {
+    pub home: &'a Path,
+    pub state_dir: &'a Path,
+    pub programs: Programs<'a>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AskError {
+    #[error("it is in the project")]
+    InProject,
+    #[error("it can't be run: {0}")]
+    Start(std::io::Error),
+    #[error(transparent)]
+    Finish(#[from] ProgramError),
+    #[error("`{command}` failed")]
+    BadOutput { command: &'static str },
+    #[error("its {file} is malformed")]
+    Malformed { file: &'static str },
+    #[error("it didn't name one")]
+    NoRegistry,
+}
+
+impl Explain for AskError {
+    fn remedy(&self) -> Option<String> {
+        Some("to reach the registry, run: jail allow HOST".into())
+    }
+}
+
+pub struct Tool {
+    pub registry: Registry,
+    pub programs: &'static [&'static str],
+    /// Whether a variable can change the answer.
+    pub heeds: fn(&str) -> bool,
+    /// Starts the programs that have to be asked.
+    pub ask: fn(&Path, &Context) -> Result<Answer, AskError>,
+}
+
+/// Waits for those programs, and reads what they said.
+pub type Answer = Box<dyn FnOnce(&mut Found, &Context) -> Result<(), AskError>>;
+
+impl Tool {
+    pub fn variables(&self, context: &Context) -> Vec<(String, String)> {
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let heeded = names.filter(|name| (self.heeds)(name));
+        let mut found: Vec<_> = heeded
+            .filter_map(|name| context.programs.variable(&name).map(|value| (name, value)))
+            .collect();
+        found.sort();
+        found
+    }
+}
+
+/// One tool's answer, as it is cached.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Found {
+    /// Each with the name of its login.
+    pub registries: Vec<(RegistryUrl, Option<String>)>,
+    /// The files that the answer or a login could come from, whether they exist or not.
+    pub settings: Vec<PathBuf>,
+    pub variables: Vec<(String, String)>,
+    pub files: Vec<(String, String)>,
+    pub problems: Vec<Problem>,
+    pub failed: bool,
+}
+
+/// The cache stores it as one string, with the remedy on the second line.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct Problem(pub Notice);
+
+impl From<String> for Problem {
+    fn from(stored: String) -> Self {
+        Problem(match stored.split_once('\n') {
+            Some((text, remedy)) => Notice::new(text).with_remedy(remedy),
+            None => Notice::new(stored),
+        })
+    }
+}
+
+impl From<Problem> for String {
+    fn from(problem: Problem) -> Self {
+        problem.0.to_string()
+    }
+}
+
+impl Found {
+    pub fn add_problem(&mut self, text: &str, remedy: &str) {
+        self.problems.push(Problem(Notice::new(text).with_remedy(remedy)));
+    }
+
+    /// Returns the address as the tool's settings inside should give it.
+    pub fn add(&mut self, address: &str, id: Option<&str>) -> String {
+        let inside = url::without_login(address);
+        let uri = url::parse(address);
+        if let Some(url) = uri.as_ref().and_then(url::of_registry) {
+            if !self.registries.iter().any(|(known, _)| *known == url) {
+                self.registries.push((url, id.map(str::to_owned)));
+            }
+        } else if inside.split_once("://").is_some_and(|(scheme, _)| scheme.contains("http")) {
+            // Any other address is a folder, which needs no network.
+            let host =
+                uri.as_ref().and_then(http::Uri::authority).map_or(&*inside, |host| host.as_str());
+            self.add_problem(
+                &format!("the registry at {host} has no name that can be allowed"),
+                "give it a host name, or use --host-port if it runs on this machine",
+            );
+        }
+        inside
+    }
+}
+
+pub fn start(
+    program: &Path,
+    context: &Context,
+    stderr: Stderr,
+    prepare: impl FnOnce(&mut Command) -> &mut Command,
+) -> Result<Running, AskError> {
+    let mut command = context.programs.command(program).ok_or(AskError::InProject)?;
+    Running::start(prepare(command.env("HOME", context.home)), stderr).map_err(AskError::Start)
+}
+
+/// What it printed, even if it failed: some tools name their registry only in an error.
+pub fn output(running: Running) -> Result<String, AskError> {
+    let (_, output) = running.finish(ANSWER_TIME)?;
+    Ok(String::from_utf8_lossy(&output).into_owned())
+}
+
+/// The first URL after `marker`.
+pub fn url_after<'a>(text: &'a str, marker: &str) -> Result<&'a str, AskError> {
+    let rest = text.split_once(marker).and_then(|(_, rest)| rest.get(rest.find("http")?..));
+    let url = rest.and_then(|rest| rest.split([' ', '\n', ')', '`', '\'']).next());
+    url.ok_or(AskError::NoRegistry)
+}
+
+pub fn path_or(context: &Context, variable: &str, default: PathBuf) -> PathBuf {
+    context
+        .programs
+        .variable(variable)
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+        .unwrap_or(default)
+}
+
+/// A string as JSON, TOML and YAML all read it.
+pub fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// An empty folder for a tool to scribble in, removed when it is dropped.
+pub struct Scratch(pub PathBuf);
+
+impl Scratch {
+    pub fn new(name: &str, context: &Context) -> Self {
+        Scratch(context.state_dir.join("registries").join(format!("{name}-{}", std::process::id())))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // This is clean-up. What is left lies in the state folder and is never read.
+        let _ = jail_sys::files::remove_tree(&self.0);
+    }
+}
