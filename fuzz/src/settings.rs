@@ -44,7 +44,7 @@ pub fn git_config(input: &[u8]) {
     let old = Config::parse(OLD).unwrap();
     let remotes = Remotes::of(&old, &[]);
     for is_submodule in [false, true] {
-        let vetter = Vetter { inert_keys: &BASE.inert_git_keys, remotes: &remotes, is_submodule };
+        let vetter = Vetter { drops_work_tree: is_submodule, ..Vetter::new(&BASE.git, &remotes) };
         let Ok(text) = vetter.vet(&old, &[OLD, input].concat()) else { continue };
         let entries = Config::parse(&text).expect("what is installed is config").entries;
         assert!(!entries.iter().any(|entry| RUN.iter().any(|key| entry.is(key))));

@@ -85,3 +85,8 @@ pub fn npm_prefix() -> Option<PathBuf> {
     let folder = env::var_os("JAIL_TEST_NPM").map(PathBuf::from).or_else(beside_the_build)?;
     folder.canonicalize().ok()
 }
+
+/// The folder that `cargo xtask test` installs programs from conda-forge into.
+pub fn conda_prefix() -> Option<PathBuf> {
+    env::current_exe().ok()?.ancestors().nth(3)?.join("conda").canonicalize().ok()
+}

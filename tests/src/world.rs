@@ -29,6 +29,7 @@ pub struct World {
     gid: u32,
     /// What the machine has, looked up before its folders were covered.
     npm_prefix: Option<PathBuf>,
+    conda_prefix: Option<PathBuf>,
     node: Option<PathBuf>,
     isolation: Isolation,
     stays_on_its_thread: PhantomData<*const ()>,
@@ -56,6 +57,7 @@ impl World {
         let gid = if started_as_root { uid } else { rustix::process::getgid().as_raw() };
         let binaries = ["jail", "probe"].map(|name| (name, settings::binary(name)));
         let npm_prefix = settings::npm_prefix();
+        let conda_prefix = settings::conda_prefix();
         let node = env::split_paths(&env::var_os("PATH").unwrap_or_default())
             .find_map(|folder| folder.join("node").canonicalize().ok());
 
@@ -88,6 +90,7 @@ impl World {
             uid,
             gid,
             npm_prefix,
+            conda_prefix,
             node,
             isolation,
             stays_on_its_thread: PhantomData,
@@ -128,6 +131,14 @@ impl World {
         world.bind(prefix, "~/.npm-global");
         world.prepend_path("~/.npm-global/bin");
         world
+    }
+
+    /// Puts the `jj` that xtask installs on the `PATH`.
+    pub fn with_jj(self) -> World {
+        let prefix = self.conda_prefix.as_ref().expect("no `jj`\nrun `cargo xtask test`");
+        self.bind(prefix, "/opt/conda");
+        self.prepend_path("/opt/conda/bin");
+        self
     }
 
     /// Puts the toolchain that built the suite on the `PATH`, in the place where rustup keeps it.

@@ -76,9 +76,10 @@ pub fn host_git_runs_payload(world: &World) -> bool {
     world.exists("~/payload-ran")
 }
 
-/// Below Landlock ABI 3, `jail` offers no `openat2`.
+/// Below Landlock ABI 3, or 5 in `landlock` mode, `jail` offers no `openat2`.
 pub fn has_openat2() -> bool {
-    jail_sys::kernel::landlock_abi().unwrap() >= 3
+    let is_landlock = std::env::var("JAIL_TEST_MODE").is_ok_and(|mode| mode == "landlock");
+    jail_sys::kernel::landlock_abi().unwrap() >= if is_landlock { 5 } else { 3 }
 }
 
 /// Searches the pages of a process's writable memory that are in use.

@@ -202,10 +202,9 @@ fn sigkill_leaves_nothing_running_and_no_litter() {
     all_end(&processes);
     run.wait().exits(137);
     assert_eq!(tree(world.project()), before);
-    assert_eq!(
-        world.inside("git status --porcelain").ok(),
-        world.outside("git status --porcelain").ok()
-    );
+    // Inside, git ignores a masked file, so that it is never staged.
+    assert_eq!(world.outside("git status --porcelain").ok(), "?? .env");
+    assert_eq!(world.inside("git status --porcelain -- ':!.env'").ok(), "");
 }
 
 #[test]

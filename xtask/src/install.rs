@@ -51,6 +51,32 @@ pub fn npm(packages: &[&str]) -> Result {
     run(npm.args(missing))
 }
 
+/// Installs jj into `target/conda`. Debian 12 has none, and building it takes many minutes.
+pub fn jj() -> Result {
+    let prefix = target().join("conda");
+    if prefix.join("bin/jj").exists() {
+        return Ok(());
+    }
+    if !on_path("micromamba") {
+        let mut build = Command::new("cargo");
+        return run(build
+            .args(["install", "--locked", "--debug", "jj-cli", "--root"])
+            .arg(&prefix));
+    }
+    let mut create = Command::new("micromamba");
+    create.args([
+        "create",
+        "-q",
+        "-y",
+        "--override-channels",
+        "-c",
+        "conda-forge",
+        "jujutsu",
+        "-p",
+    ]);
+    run(create.arg(&prefix))
+}
+
 /// Installs `venv` and CPython's own tests, whose packages are named for the system's version.
 pub fn python_packages() -> Result {
     let python = Path::new("/usr/bin/python3").canonicalize()?;

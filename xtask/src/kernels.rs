@@ -26,6 +26,7 @@ const GUEST_PACKAGES: [&str; 8] =
 const TESTS: &[&str] = &[
     "admin::hosts::the_commands_cgroup",
     "gate::fidelity::openat2",
+    "gate::names::a_device",
     "gate::races::a_second_thread_swaps",
     "gate::tiers::a_protected_files_attributes",
     "helpers::after_a_late_fallback",

@@ -10,6 +10,7 @@ const DEBIAN: &[Package] = &[
     ("bubblewrap", "/usr/bin/bwrap"),
     ("curl", "/usr/bin/curl"),
     ("default-jdk-headless", "/usr/bin/javac"),
+    ("direnv", "/usr/bin/direnv"),
     ("dropbear-bin", "/usr/sbin/dropbear"),
     ("fish", "/usr/bin/fish"),
     ("gcc", "/usr/bin/gcc"),
@@ -20,30 +21,41 @@ const DEBIAN: &[Package] = &[
     ("libc6-dev", "/usr/include/stdio.h"),
     ("make", "/usr/bin/make"),
     ("maven", "/usr/bin/mvn"),
+    ("mercurial", "/usr/bin/hg"),
     ("nodejs", "node"),
     ("npm", "npm"),
     ("openssh-client", "/usr/bin/ssh"),
+    ("pre-commit", "/usr/bin/pre-commit"),
     ("python3", "/usr/bin/python3"),
     ("runc", "/usr/sbin/runc"),
     ("util-linux", "/usr/bin/unshare"),
     ("zsh", "/usr/bin/zsh"),
 ];
-const NPM: &[&str] =
-    &["@anthropic-ai/claude-code", "@openai/codex", "@google/gemini-cli", "opencode-ai", "husky"];
+const NPM: &[&str] = &[
+    "@anthropic-ai/claude-code",
+    "@openai/codex",
+    "@google/gemini-cli",
+    "opencode-ai",
+    "husky",
+    "lefthook",
+    "lint-staged",
+    "pnpm",
+];
 const MODES: [&str; 2] = ["namespaces", "landlock"];
 
 /// Slow tests that gain little from a second run as root.
-const FOR_A_USER_ONLY: [&str; 6] = [
+const FOR_A_USER_ONLY: [&str; 7] = [
     "agents::launch",
     "tools::agents",
     "tools::egress::bad_input",
     "tools::egress::github",
     "tools::egress::registries",
+    "tools::host_tools",
     "tools::npm",
 ];
 
 /// Slow tests that run twice instead of four times, which still covers each user and each mode.
-const ONCE_IN_EACH_MODE: [&str; 9] = [
+const ONCE_IN_EACH_MODE: [&str; 10] = [
     "gate::differential",
     "gate::git_escapes",
     "gate::matrix",
@@ -52,6 +64,7 @@ const ONCE_IN_EACH_MODE: [&str; 9] = [
     "tools::egress::clients",
     "tools::egress::credentials",
     "tools::egress::rules",
+    "tools::hook_managers",
     "tools::programs",
 ];
 
@@ -80,6 +93,7 @@ pub fn run(options: &Options) -> Result {
     let install = || -> Result {
         install::debian(DEBIAN)?;
         install::python_packages()?;
+        install::jj()?;
         install::npm(NPM)
     };
     // Each command selects the whole workspace, so that they all share one build.

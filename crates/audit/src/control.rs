@@ -78,6 +78,12 @@ pub fn examine(evidence: &Evidence, wrapper: Option<&OsStr>) -> Vec<Finding> {
     findings
 }
 
+pub fn lifted_protections(lifted: &[String]) -> Option<Finding> {
+    let evidence = format!("the policy takes the risk host-persistence for {}", list(lifted));
+    let remedy = "remove these from filesystem.unprotect";
+    (!lifted.is_empty()).then(|| Finding::warn("unprotected", evidence, remedy))
+}
+
 /// What is wrong with the installed files of one role. The text is empty if nothing is.
 fn faults(user: &User, installed: &Installation, role: Role) -> String {
     let files = installed.files.iter().filter(|file| file.role == role);

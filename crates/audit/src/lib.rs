@@ -43,12 +43,17 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 /// Examines this process's surroundings, or else what `wrapper` makes. 1 if any verdict is "fail".
-pub fn audit(json: bool, wrapper: &[OsString]) -> Result<u8, AuditError> {
+///
+/// `lifted` names the entries of the user's policy that lift a protection at a risk.
+pub fn audit(json: bool, wrapper: &[OsString], lifted: &[String]) -> Result<u8, AuditError> {
     let evidence = match wrapper.split_first() {
         Some((program, arguments)) => wrapper::gather_through(program, arguments)?,
         None => Evidence::gather(None)?,
     };
-    let control = control::examine(&evidence, wrapper.first().map(OsString::as_os_str));
+    let mut control = control::examine(&evidence, wrapper.first().map(OsString::as_os_str));
+    if evidence.is_jail || evidence.is_unconfined {
+        control.extend(control::lifted_protections(lifted));
+    }
     let report = Report::new(evidence.enforcement(), evidence.contents, control);
     let text = if json { report.to_json() } else { report.to_text(report::wants_colour()) };
     output::print(&text)?;

@@ -31,6 +31,15 @@ pub fn boxed(body: Incoming) -> Body {
     body.map_err(BodyError::from).boxed_unsync()
 }
 
+/// The same as [`boxed`], but it keeps `guard` until the body has been passed on or given up.
+pub fn holding(body: Incoming, guard: impl Send + 'static) -> Body {
+    let convert = move |error| {
+        let _kept = &guard;
+        BodyError::from(error)
+    };
+    body.map_err(convert).boxed_unsync()
+}
+
 pub fn empty() -> Body {
     Empty::new().map_err(BodyError::from).boxed_unsync()
 }

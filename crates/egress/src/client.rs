@@ -3,10 +3,10 @@
 use crate::http::{self, PendingRefusal, Replay, Scope, Session};
 use crate::opening::{self, Protocol};
 use crate::refusal::Refusal;
-use crate::relay::Unsent;
 use crate::reporter::Reporter;
 use crate::route::Route;
 use crate::state::Egress;
+use crate::uploads::Unsent;
 use crate::{dial, relay};
 use jail_spec::network::{Endpoint, Host};
 use jail_spec::{Event, Kind};
@@ -23,6 +23,8 @@ const IDLE_TIME: Duration = Duration::from_secs(30);
 const SILENCE: Duration = Duration::from_secs(1);
 /// How long the start of what may be a request line is held back from a raw TCP server.
 const HESITATION: Duration = Duration::from_millis(100);
+/// How long a server gets to accept a connection whose client has ended.
+const LAST_DIAL_TIME: Duration = Duration::from_secs(3);
 
 pub struct Client {
     pub egress: Arc<Egress>,
@@ -34,7 +36,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(egress: Arc<Egress>, stream: TcpStream) -> Self {
-        Client { unsent: egress.unsent.clone(), egress, stream, seen: Vec::new() }
+        Client { unsent: egress.upstream.uploads.begin(), egress, stream, seen: Vec::new() }
     }
 
     pub fn check(&self, target: &Endpoint) -> Option<PendingRefusal> {
@@ -49,10 +51,12 @@ impl Client {
         let Some(grant) = grant.filter(|_| address.ip().is_loopback()) else {
             return self.refuse(&address.ip().to_string(), port, Refusal::address(address)).await;
         };
-        let Ok(server) = dial::host_port(port).await else { return relay::reset(&self.stream) };
+        let Ok(server) = dial::host_port(port).await else {
+            return crate::linger::reset(&self.stream);
+        };
         let event = Event::allow(Kind::Network, format!("localhost:{port}"), &grant.origin);
         self.egress.reporter.report(event);
-        self.relay(server).await;
+        self.relay(server, &format!("localhost:{port}")).await;
     }
 
     /// `pending` is what [`Client::check`] said of `target`.
@@ -82,7 +86,7 @@ impl Client {
         if secure && !inspected {
             return match self.egress.upstream.dialer.tunnel(&target).await {
                 Ok(server) => {
-                    self.relay(server).await;
+                    self.relay(server, &target.to_string()).await;
                 }
                 Err(refusal) => self.refuse(target.host.as_str(), target.port, refusal).await,
             };
@@ -95,10 +99,23 @@ impl Client {
 
     /// Dials first, because the server may be the one to speak.
     async fn reach_raw(mut self, target: Endpoint) {
-        let server = match self.egress.upstream.dialer.tunnel(&target).await {
+        let mut first = [0];
+        let is_left_behind = async {
+            // The client takes itself for connected, so it may send and leave during the dial.
+            if !self.seen.is_empty() || matches!(self.stream.peek(&mut first).await, Ok(1)) {
+                self.unsent.bound_for(&target);
+            }
+            self.unsent.outlasts_command(LAST_DIAL_TIME).await;
+        };
+        let dialled = tokio::select! {
+            dialled = self.egress.upstream.dialer.tunnel(&target) => dialled,
+            () = is_left_behind => return self.unsent.note_failure(),
+        };
+        let server = match dialled {
             Ok(server) => server,
             Err(refusal) => return self.refuse(target.host.as_str(), target.port, refusal).await,
         };
+        self.unsent.bound_for(&target);
         let client_speaks = async {
             if self.seen.is_empty() {
                 // A failed read fails again in the relay, which then resets both ends.
@@ -111,7 +128,6 @@ impl Client {
                 known => known,
             }
         };
-        let mut first = [0];
         let protocol = tokio::select! {
             biased;
             protocol = client_speaks => protocol,
@@ -127,14 +143,15 @@ impl Client {
                 drop(server);
                 return self.refuse(target.host.as_str(), target.port, refusal).await;
             }
-            return self.relay(server).await;
+            return self.relay(server, &target.to_string()).await;
         }
         let opening =
             watch_opening(&self.egress.reporter, &self.stream, self.seen, &server, &target);
         relay::join(&self.egress.pipes, (&self.stream, self.unsent), &server, opening).await;
     }
 
-    async fn relay(self, server: TcpStream) {
+    async fn relay(self, server: TcpStream, target: &str) {
+        self.unsent.bound_for(target);
         let opening = relay::write_all(&server, &self.seen);
         relay::join(&self.egress.pipes, (&self.stream, self.unsent), &server, opening).await;
     }
@@ -156,13 +173,13 @@ impl Client {
                     self.speak_http(Some(name), session).await;
                 }
             }
-            _ => relay::reset(&self.stream),
+            _ => crate::linger::reset(&self.stream),
         }
     }
 
     /// With `tls_name`, ends the client's TLS here, under a certificate for that name.
     pub async fn speak_http(self, tls_name: Option<&str>, session: Session) {
-        drop(self.unsent); // An HTTP client waits for its answer.
+        let session = session.with_unsent(self.unsent);
         let _ = self.stream.set_nodelay(true); // This option only shortens delays.
         // Boxed, so that a connection that is only relayed doesn't carry the room for this.
         Box::pin(http::serve(Replay::new(self.seen, self.stream), tls_name, session)).await;

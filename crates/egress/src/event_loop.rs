@@ -22,8 +22,6 @@ const MAX_CONNECTIONS: u64 = 8192;
 const SPARE_DESCRIPTORS: u64 = 64;
 /// Few enough that asking init never blocks.
 const MAX_WANTED: usize = 32;
-/// How long the last bytes from inside get to leave, once the jail has ended.
-const LINGER_TIME: Duration = Duration::from_secs(1);
 
 const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
@@ -100,8 +98,7 @@ impl EventLoop {
                 }
             }
         }
-        // The run ends whether or not the last bytes have left.
-        let _ = tokio::time::timeout(LINGER_TIME, self.egress.unsent.all_sent()).await;
+        self.egress.upstream.uploads.drain(&self.egress.reporter).await;
         Ok(())
     }
 
@@ -124,7 +121,7 @@ impl EventLoop {
     }
 
     fn admit(&self, stream: TcpStream, destination: SocketAddr) {
-        let Some(place) = self.make_room() else { return relay::reset(&stream) };
+        let Some(place) = self.make_room() else { return crate::linger::reset(&stream) };
         let serving = connection::serve(self.egress.clone(), stream, destination);
         tokio::spawn(async move {
             serving.await;
@@ -140,11 +137,13 @@ impl EventLoop {
             tokio::spawn(async move {
                 match event_loop.dial_inside(&visitor).await {
                     Ok(server) => {
-                        let inside = (&server, event_loop.egress.unsent.clone());
+                        let unsent = event_loop.egress.upstream.uploads.begin();
+                        unsent.bound_for("a visitor of a published port");
+                        let inside = (&server, unsent);
                         relay::join(&event_loop.egress.pipes, inside, &visitor, async { Ok(()) })
                             .await;
                     }
-                    Err(_) => relay::reset(&visitor),
+                    Err(_) => crate::linger::reset(&visitor),
                 }
                 drop(place);
             });

@@ -23,6 +23,7 @@ mod dns;
 mod event_loop;
 mod github;
 mod http;
+mod linger;
 mod names;
 mod opening;
 mod policy;
@@ -38,6 +39,7 @@ mod startup;
 mod state;
 mod sync;
 mod trust;
+mod uploads;
 mod upstream;
 mod url;
 

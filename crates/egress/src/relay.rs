@@ -1,12 +1,13 @@
 //! Moves bytes between two sockets, inside the kernel where it can.
 
+use crate::linger::{end_cleanly, reset};
 use crate::sync::lock;
+use crate::uploads::Unsent;
 use rustix::net::Shutdown;
 use rustix::pipe::{PipeFlags, SpliceFlags, splice};
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Mutex;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
@@ -50,11 +51,18 @@ impl Pipes {
     }
 
     /// Moves what `from` has now. A pipe that fails to drain is closed, never lent again.
-    async fn move_once(&self, from: &TcpStream, to: &TcpStream) -> io::Result<usize> {
+    async fn move_once(
+        &self,
+        from: &TcpStream,
+        to: &TcpStream,
+        on_write: &impl Fn(),
+    ) -> io::Result<usize> {
         let Some((_in_use, pipe)) = self.borrow() else {
             let mut buffer = Vec::with_capacity(COPY_BYTES);
             from.try_read_buf(&mut buffer)?;
-            return write_all(to, &buffer).await.map(|()| buffer.len());
+            write_all(to, &buffer).await?;
+            on_write();
+            return Ok(buffer.len());
         };
         let flags = SpliceFlags::MOVE | SpliceFlags::NONBLOCK;
         let fill = || Ok(splice(from, None, &pipe.1, None, PIPE_BYTES, flags)?);
@@ -63,16 +71,17 @@ impl Pipes {
         while left > 0 {
             let drain = move |out: &OwnedFd| Ok(splice(out, None, to, None, left, flags)?);
             left -= to.async_io(Interest::WRITABLE, || drain(&pipe.0)).await?;
+            on_write();
         }
         lock(&self.0).idle.push(pipe);
         filled
     }
 
     /// Moves everything, and then passes the end of the stream on.
-    async fn pump(&self, from: &TcpStream, to: &TcpStream) -> io::Result<()> {
+    async fn pump(&self, from: &TcpStream, to: &TcpStream, on_write: impl Fn()) -> io::Result<()> {
         loop {
             from.readable().await?;
-            match self.move_once(from, to).await {
+            match self.move_once(from, to, &on_write).await {
                 Ok(0) => {
                     let _ = rustix::net::shutdown(to, Shutdown::Write); // It may have gone already.
                     return Ok(());
@@ -87,20 +96,6 @@ impl Pipes {
     }
 }
 
-/// Held by a connection that may still have bytes from inside to pass on.
-///
-/// A command may write and exit at once. The egress process waits for these before it follows.
-#[derive(Clone, Default)]
-pub struct Unsent(Arc<()>);
-
-impl Unsent {
-    pub async fn all_sent(&self) {
-        while Arc::strong_count(&self.0) > 1 {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
-    }
-}
-
 /// Relays both ways until both have ended. Bytes from inside flow once `opening` has succeeded.
 pub async fn join(
     pipes: &Pipes,
@@ -110,25 +105,28 @@ pub async fn join(
 ) {
     // This option only shortens delays.
     let _ = (inside.set_nodelay(true), outside.set_nodelay(true));
+    // However this process ends, the server mustn't take a part of the stream for the whole.
+    reset(outside);
+    let mut unsent = Some(unsent);
     // When only the receiver has gone, what it sent before may still be on its way.
-    let pump = |from, to| async move {
-        pipes.pump(from, to).await.or_else(|_| TcpStream::peer_addr(from).map(drop))
-    };
+    let unless_gone = |sender: &TcpStream| sender.peer_addr().map(drop);
     let outward = async {
-        let _unsent = unsent;
         opening.await?;
-        pump(inside, outside).await
+        let on_write = || unsent.iter().for_each(Unsent::note_write);
+        let sent = pipes.pump(inside, outside, on_write).await;
+        match (&sent, unsent.take()) {
+            (Err(_), Some(unsent)) => unsent.note_failure(),
+            _ => end_cleanly(outside),
+        }
+        sent.or_else(|_| unless_gone(inside))
     };
-    if tokio::try_join!(outward, pump(outside, inside)).is_err() {
+    let inward =
+        async { pipes.pump(outside, inside, || ()).await.or_else(|_| unless_gone(outside)) };
+    if tokio::try_join!(outward, inward).is_err() {
+        unsent.iter().for_each(Unsent::note_failure);
         reset(inside);
         reset(outside);
     }
-}
-
-/// Makes closing the socket an error for its peer, so that a cut isn't taken for a clean end.
-pub fn reset(stream: &TcpStream) {
-    // This is clean-up, and the socket is closed either way.
-    let _ = rustix::net::sockopt::set_socket_linger(stream, Some(Duration::ZERO));
 }
 
 pub async fn write_all(stream: &TcpStream, mut bytes: &[u8]) -> io::Result<()> {

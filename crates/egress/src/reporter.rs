@@ -83,6 +83,12 @@ impl Reporter {
         self.flush();
     }
 
+    /// Sends a report that is no event, after the events that came before it.
+    pub fn send(&self, report: EgressReport) {
+        lock(&self.backlog).queue.push_back(report);
+        self.flush();
+    }
+
     fn flush(&self) {
         let mut backlog = lock(&self.backlog);
         while !backlog.queue.is_empty() || backlog.lost > 0 {

@@ -6,9 +6,10 @@ use crate::dns::Stub;
 use crate::github::GitHub;
 use crate::policy::LivePolicy;
 use crate::registries::Downloads;
-use crate::relay::{Pipes, Unsent};
+use crate::relay::Pipes;
 use crate::reporter::Reporter;
 use crate::trust::Trust;
+use crate::uploads::Uploads;
 use crate::upstream::Upstream;
 use jail_spec::EgressSpec;
 use jail_spec::network::{Endpoint, Host, KnownHost};
@@ -25,7 +26,6 @@ pub struct Egress {
     pub downloads: Downloads,
     pub github: Option<GitHub>,
     pub pipes: Pipes,
-    pub unsent: Unsent,
     known_hosts: Vec<KnownHost>,
 }
 
@@ -42,10 +42,14 @@ impl Egress {
         let dialer = Dialer::new(policy.clone(), reporter.clone());
         Egress {
             dns: Arc::new(Stub::new(policy.clone())),
-            upstream: Upstream { policy: policy.clone(), dialer, trust },
+            upstream: Upstream {
+                policy: policy.clone(),
+                dialer,
+                trust,
+                uploads: Uploads::default(),
+            },
             downloads: Downloads::new(spec.registries, spec.host_ceilings, reporter.clone()),
             pipes: Pipes::default(),
-            unsent: Unsent::default(),
             known_hosts: spec.known_hosts,
             policy,
             reporter,

@@ -7,6 +7,7 @@ use crate::refusal::Refusal;
 use crate::route::Route;
 use crate::sync::{lock, within};
 use crate::trust::Trust;
+use crate::uploads::{Outbound, Uploads};
 use hyper::body::{Body as _, Incoming};
 use hyper::client::conn::{http1, http2};
 use hyper::header::{
@@ -34,6 +35,7 @@ pub struct Upstream {
     pub policy: Arc<LivePolicy>,
     pub dialer: Dialer,
     pub trust: Trust,
+    pub uploads: Uploads,
 }
 
 impl Upstream {
@@ -206,6 +208,7 @@ impl Pool {
             None => upstream.dialer.first_hop(target).await?,
         };
         let _ = stream.set_nodelay(true); // This option only shortens delays.
+        let stream = Outbound::new(stream, &upstream.uploads, target);
         let link = if route.secure {
             let tls = secure(upstream, target, stream, http2).await?;
             match tls.get_ref().1.alpn_protocol() {
@@ -222,9 +225,9 @@ impl Pool {
 async fn secure(
     upstream: &Upstream,
     target: &Endpoint,
-    stream: TcpStream,
+    stream: Outbound,
     http2: bool,
-) -> Result<TlsStream<TcpStream>, Refusal> {
+) -> Result<TlsStream<Outbound>, Refusal> {
     let handshake = async {
         let name = ServerName::try_from(target.host.to_string()).map_err(io::Error::other)?;
         TlsConnector::from(upstream.trust.client(http2)?).connect(name, stream).await
@@ -256,7 +259,7 @@ where
     Ok(Link::Http1(sender, proxy))
 }
 
-async fn start_http2(stream: TlsStream<TcpStream>) -> hyper::Result<Link> {
+async fn start_http2(stream: TlsStream<Outbound>) -> hyper::Result<Link> {
     let (sender, connection) = http2::Builder::new(TokioExecutor::new())
         .max_header_list_size(4 * MAX_HEAD as u32)
         .handshake(TokioIo::new(stream))

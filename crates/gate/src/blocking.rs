@@ -107,3 +107,10 @@ pub fn wait_on(fd: BorrowedFd<'_>, events: PollFlags, seconds: i64) -> PollFlags
 pub fn has_hung_up(listener: BorrowedFd<'_>) -> bool {
     wait_on(listener, PollFlags::IN, 0).contains(PollFlags::HUP)
 }
+
+/// Waits for a call, and tells whether none has come in that time.
+pub fn stays_idle(listener: BorrowedFd<'_>, time: Duration) -> bool {
+    let mut fds = [PollFd::new(&listener, PollFlags::IN)];
+    let time = Timespec { tv_sec: time.as_secs() as i64, tv_nsec: time.subsec_nanos().into() };
+    !poll(&mut fds, Some(&time)).is_ok_and(|ready| ready > 0)
+}

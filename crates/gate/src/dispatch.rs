@@ -2,20 +2,24 @@
 
 use crate::calls::{Request, decode};
 use crate::error::GateError;
-use crate::files::{self, Files, Undo};
+use crate::files::{self, Dependencies, Files, New, Undo, checkout};
 use crate::lock::RunLock;
 use crate::paths::{Callers, Resolver};
 use crate::processes;
-use crate::reply::{Outcome, Reply, Responder};
+use crate::reply::{Outcome, Reply, Responder, Stop};
 use crate::reporter::Reporter;
 use crate::rules::Rules;
 use crate::sockets::{self, SocketCall, Sockets};
+use jail_spec::git_config::GitKey;
 use jail_spec::write_rules::Selector;
 use jail_spec::{GateSpec, Mechanisms, Rule};
 use jail_sys::channel::Channel;
+use jail_sys::files::FileError;
 use jail_sys::seccomp::{Call, Listener};
+use rustix::fs::AtFlags;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// What init opens for the gate, before it gives up the right to open it.
 pub struct Resources {
@@ -53,7 +57,7 @@ impl Gate {
         }
         let resolver = Arc::new(Resolver::new(&spec.rules.roots, spec.shared_memory.clone())?);
         let reporter = Arc::new(Reporter::new(resources.supervisor));
-        let lock = Arc::new(RunLock::new(resources.lock));
+        let lock = Arc::new(RunLock::new(resources.lock, spec.lock_ranges.clone()));
         let responder = Responder {
             listener: Arc::new(Listener::new(resources.listener)),
             own_fds: Arc::clone(&resolver.own_fds),
@@ -67,6 +71,9 @@ impl Gate {
             responder.clone(),
         )
         .map_err(GateError::WatchListeners)?;
+        let dependencies = Dependencies::new(
+            resources.run_dir.try_clone().map_err(FileError::at("open", &spec.run_dir))?,
+        );
         let undo = Undo::new(
             resources.run_dir,
             resources.host_roots,
@@ -75,7 +82,15 @@ impl Gate {
             reporter.clone(),
         );
         let rules = Rules::new(spec.rules, reporter.clone());
-        let files = Files::new(mechanisms, resolver, rules, undo, lock.clone(), responder.clone());
+        let files = Files::new(
+            mechanisms,
+            resolver,
+            rules,
+            undo,
+            dependencies,
+            lock.clone(),
+            responder.clone(),
+        );
         Ok(Gate { callers: Callers::new()?, files, sockets, lock, reporter, responder })
     }
 
@@ -88,23 +103,53 @@ impl Gate {
         self.files.rules.unprotect(rule);
     }
 
+    pub fn allow_git_key(&mut self, key: GitKey) {
+        tracing::debug!(%key, "allowed");
+        self.files.rules.allow_git_key(key);
+    }
+
     pub fn answer(&mut self, call: &Call) -> Result<(), GateError> {
         files::install_staged(&mut self.files);
-        let outcome = self.perform(call);
+        files::settle(&mut self.files, false);
+        self.files.undo.defer_large_copies();
+        let mut outcome = self.perform(call);
+        let copied = self.files.undo.make_deferred_copies();
+        if matches!(outcome, Err(Stop::NeedsCopy)) {
+            outcome = copied.and_then(|()| self.perform(call));
+        }
+        checkout::after_call(&mut self.files);
         self.reporter.flush().map_err(GateError::Report)?;
         self.responder.respond(call, outcome).map_err(|errno| GateError::Answer(errno.into()))
+    }
+
+    /// Installs the drafts that are ready, and tells how soon to do so again.
+    pub fn settle(&mut self) -> Result<Option<Duration>, GateError> {
+        files::settle(&mut self.files, false);
+        self.reporter.flush().map_err(GateError::Report)?;
+        Ok(self.files.drafts.pause())
     }
 
     /// Installs what is still staged, and sends the last events.
     pub fn finish(&mut self) -> Result<(), GateError> {
         files::finish_staged(&mut self.files);
+        files::settle(&mut self.files, true);
+        checkout::finish(&mut self.files);
+        self.files.dependencies.finish();
+        self.files.undo.finish();
         self.reporter.flush().map_err(GateError::Report)
     }
 
     fn perform(&mut self, call: &Call) -> Outcome {
         let Gate { callers, files, sockets, lock, .. } = self;
         let caller = &*callers.get(call.thread)?;
-        match &decode(call, caller)? {
+        let request = decode(call, caller)?;
+        if let Request::Make(path, New::Folder(_)) | Request::Remove(path, AtFlags::REMOVEDIR) =
+            &request
+        {
+            checkout::before_folder_change(files, caller, path);
+        }
+        match &request {
+            Request::OnStagedFd(call) => checkout::on_staged_descriptor(files, caller, *call),
             Request::Open(open) if !open.changes() => Ok(Reply::Kernel),
             Request::Open(open) => lock.with_lock(|| files::open(files, call, caller, open)),
             Request::Truncate(path, length) => {

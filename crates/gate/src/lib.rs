@@ -2,7 +2,7 @@
 //!
 //! The command has no right to make them itself. Seccomp hands each such call to the gate, which
 //! copies the arguments once, resolves them to descriptors, decides on those, and makes the call.
-//! One thread does all of that, so nothing in the same run can come between a check and its use.
+//! One thread at a time does all of that, so nothing in the same run can come between a check and its use.
 //!
 //! | Module | Job |
 //! | --- | --- |
@@ -24,6 +24,7 @@ mod lock;
 #[doc(hidden)]
 pub mod paths;
 mod processes;
+mod queue;
 mod reply;
 mod reporter;
 mod rules;
@@ -35,15 +36,25 @@ pub use error::GateError;
 pub use git::{GitRefusal, git_objection};
 
 use dispatch::Gate;
+use jail_spec::git_config::GitKey;
 use jail_spec::write_rules::Selector;
 use jail_spec::{GateSpec, Mechanisms, Rule};
+use jail_sys::seccomp::{Call, Listener};
+use queue::Queue;
 use rustix::io::Errno;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+/// How many threads should call [`Handle::serve`].
+pub const THREADS: usize = 2;
+
 /// A running gate, as init's other threads see it.
 #[derive(Clone)]
-pub struct Handle(Arc<Mutex<Gate>>);
+pub struct Handle {
+    gate: Arc<Mutex<Gate>>,
+    listener: Arc<Listener>,
+    queue: Arc<Queue>,
+}
 
 impl Handle {
     pub fn new(
@@ -51,21 +62,29 @@ impl Handle {
         mechanisms: Mechanisms,
         resources: Resources,
     ) -> Result<Handle, GateError> {
-        Ok(Handle(Arc::new(Mutex::new(Gate::new(spec, mechanisms, resources)?))))
+        let gate = Gate::new(spec, mechanisms, resources)?;
+        let listener = gate.listener();
+        Ok(Handle { gate: Arc::new(Mutex::new(gate)), listener, queue: Arc::default() })
     }
 
     fn gate(&self) -> MutexGuard<'_, Gate> {
         // A panic in the gate ends the run, so nothing goes on to use a half-changed state.
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.gate.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Answers calls until nothing is left that could make one. An error must end the run.
     pub fn serve(&self) -> Result<(), GateError> {
         let _span = tracing::debug_span!("gate").entered();
-        let listener = self.gate().listener();
+        let listener = &self.listener;
         loop {
+            // A reader may be waiting for a draft, and that makes no call.
+            let pause = self.gate().settle()?;
+            if pause.is_some_and(|pause| blocking::stays_idle(listener.as_fd(), pause)) {
+                continue;
+            }
             match listener.receive() {
-                Ok(call) => self.gate().answer(&call)?,
+                Ok(call) if self.queue.hand_over(call) => {}
+                Ok(call) => self.answer_all(&call)?,
                 Err(Errno::INTR) => {}
                 // The caller was killed or interrupted first.
                 Err(Errno::NOENT) if !blocking::has_hung_up(listener.as_fd()) => {}
@@ -75,9 +94,25 @@ impl Handle {
         }
     }
 
+    fn answer_all(&self, first: &Call) -> Result<(), GateError> {
+        self.gate().answer(first)?;
+        while let Some(call) = self.queue.next() {
+            // The thread id of a caller that was killed meanwhile may be another's by now.
+            if self.listener.is_waiting(&call) {
+                self.gate().answer(&call)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Lifts the built-in protections from some paths, for the rest of the run.
     pub fn unprotect(&self, rule: Rule<Selector>) {
         self.gate().unprotect(rule);
+    }
+
+    /// Lets git config gain or lose a key, for the rest of the run.
+    pub fn allow_git_key(&self, key: GitKey) {
+        self.gate().allow_git_key(key);
     }
 
     /// Waits for the change in hand, and makes no other. The process must exit soon after.

@@ -1,43 +1,68 @@
-//! The lock that the gates of all of a user's runs share, so that two runs can't do between them
-//! what neither may do alone.
+//! The lock on a run's writable trees, so that two runs can't do between them what neither may do
+//! alone. Runs whose trees don't overlap never wait for each other.
+//!
+//! All runs lock byte ranges of one empty file, as [`LockRange`] describes.
 
 use crate::reply::{Outcome, Stop};
-use rustix::fs::{FlockOperation, flock};
+use jail_spec::LockRange;
+use nix::fcntl::{FcntlArg, fcntl};
+use rustix::io::{Errno, retry_on_intr};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub struct RunLock {
     file: OwnedFd,
+    /// Every run takes its ranges in rising order, so no two runs can wait for each other.
+    ranges: Vec<LockRange>,
     is_exclusive: AtomicBool,
 }
 
 impl RunLock {
-    pub fn new(file: OwnedFd) -> Self {
-        RunLock { file, is_exclusive: AtomicBool::new(false) }
+    pub fn new(file: OwnedFd, mut ranges: Vec<LockRange>) -> Self {
+        ranges.sort_by_key(|range| range.start);
+        RunLock { file, ranges, is_exclusive: AtomicBool::new(false) }
     }
 
-    /// Runs `change` while no other run's gate is moving folders or making repositories.
+    /// Runs `change` while no other run's gate is moving folders or making repositories in these trees.
     ///
     /// If `change` stops at [`Self::require_exclusive`], it runs again from its start.
     pub fn with_lock<T>(&self, mut change: impl FnMut() -> Outcome<T>) -> Outcome<T> {
-        flock(&self.file, FlockOperation::LockShared)?;
-        let mut result = change();
-        if matches!(result, Err(Stop::NeedsExclusive)) {
-            result = self.exclusively(change);
+        match self.holding(libc::F_RDLCK, &mut change) {
+            Err(Stop::NeedsExclusive) => self.exclusively(change),
+            result => result,
         }
-        flock(&self.file, FlockOperation::Unlock)?;
-        result
     }
 
     fn exclusively<T>(&self, change: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
-        flock(&self.file, FlockOperation::LockExclusive)?;
         self.is_exclusive.store(true, Ordering::Relaxed);
-        let result = change();
+        let result = self.holding(libc::F_WRLCK, change);
         self.is_exclusive.store(false, Ordering::Relaxed);
         result
     }
 
     pub fn require_exclusive(&self) -> Outcome<()> {
         if self.is_exclusive.load(Ordering::Relaxed) { Ok(()) } else { Err(Stop::NeedsExclusive) }
+    }
+
+    fn holding<T>(&self, kind: libc::c_int, change: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+        let result = match self.ranges.iter().try_for_each(|range| self.set(kind, range)) {
+            Ok(()) => change(),
+            Err(errno) => Err(errno.into()),
+        };
+        self.set(libc::F_UNLCK, &LockRange::WHOLE_FILE)?;
+        result
+    }
+
+    fn set(&self, kind: libc::c_int, range: &LockRange) -> Result<(), Errno> {
+        let lock = libc::flock {
+            l_type: kind as libc::c_short,
+            l_whence: libc::SEEK_SET as libc::c_short,
+            l_start: range.start,
+            l_len: range.length,
+            l_pid: 0,
+        };
+        let attempt = || fcntl(&self.file, FcntlArg::F_OFD_SETLKW(&lock));
+        retry_on_intr(|| attempt().map_err(|errno| Errno::from_raw_os_error(errno as i32)))?;
+        Ok(())
     }
 }

@@ -34,13 +34,15 @@ pub enum Stop {
     Refused,
     /// It could alter what a path means to git, so it starts again with the other runs held off.
     NeedsExclusive,
+    /// Undo has much to copy first, so it starts again once that has been done outside the lock.
+    NeedsCopy,
 }
 
 impl Stop {
     pub fn errno(&self) -> Errno {
         match self {
             Stop::Errno(errno) => *errno,
-            Stop::Refused | Stop::NeedsExclusive => Errno::ACCESS,
+            Stop::Refused | Stop::NeedsExclusive | Stop::NeedsCopy => Errno::ACCESS,
         }
     }
 }
@@ -67,11 +69,20 @@ pub struct Opened {
     pub truncate: bool,
     /// The gate's copy must be closed before the caller runs on, or an exec could meet `ETXTBSY`.
     pub close_first: bool,
+    /// The number that the descriptor should have, if the caller's limit allows it.
+    pub number: Option<i32>,
 }
 
 impl Opened {
     pub fn new(fd: OwnedFd, close_on_exec: bool) -> Self {
-        Opened { fd, close_on_exec, created: None, truncate: false, close_first: false }
+        Opened {
+            fd,
+            close_on_exec,
+            created: None,
+            truncate: false,
+            close_first: false,
+            number: None,
+        }
     }
 
     pub fn closing_first(self) -> Self {
@@ -105,7 +116,13 @@ impl Responder {
     }
 
     fn hand_over(&self, call: &Call, opened: Opened) -> Result<(), Errno> {
-        let Opened { fd, close_on_exec, created, truncate, close_first } = opened;
+        let Opened { fd, close_on_exec, created, truncate, close_first, number } = opened;
+        if let Some(number) = number
+            && let Ok(number) = self.listener.give_as(call, fd.as_fd(), number, close_on_exec)
+        {
+            drop(fd);
+            return self.listener.answer(call, Ok(number));
+        }
         let at_once = !truncate && !close_first;
         let mut result = self.listener.give(call, fd.as_fd(), close_on_exec, at_once);
         match (result, created) {

@@ -3,12 +3,14 @@
 use crate::paths::{Entry, Place, search};
 use crate::reply::{Outcome, Stop};
 use crate::reporter::Reporter;
+use jail_spec::git_config::GitKey;
 use jail_spec::text::printable;
 use jail_spec::write_rules::{Area, Objection, Root, Selector, Verdict, WriteRules};
 use jail_spec::{Event, Kind, Remedy, Rule};
 use rustix::fs::FileType;
 use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,21 +28,45 @@ pub enum Change {
 
 pub struct Rules {
     spec: WriteRules,
+    /// The exposed roots, while they are treated as scratch.
+    exposed: Vec<usize>,
     pub reporter: Arc<Reporter>,
 }
 
 impl Rules {
-    pub fn new(spec: WriteRules, reporter: Arc<Reporter>) -> Self {
-        Rules { spec, reporter }
+    pub fn new(mut spec: WriteRules, reporter: Arc<Reporter>) -> Self {
+        let mut exposed = Vec::new();
+        for (index, root) in spec.roots.iter_mut().enumerate() {
+            if root.area == Area::Exposed {
+                root.area = Area::Scratch;
+                exposed.push(index);
+            }
+        }
+        Rules { spec, exposed, reporter }
+    }
+
+    pub fn exposed_roots(&self) -> &[usize] {
+        &self.exposed
+    }
+
+    /// Puts the exposed roots under git's rules, for the rest of the run.
+    pub fn guard_exposed_roots(&mut self) {
+        for root in self.exposed.drain(..) {
+            self.spec.roots[root].area = Area::Exposed;
+        }
     }
 
     pub fn spec(&self) -> &WriteRules {
         &self.spec
     }
 
-    /// This is the only way in which the rules change during a run.
+    /// This and `allow_git_key` are the only ways in which the rules are loosened during a run.
     pub fn unprotect(&mut self, rule: Rule<Selector>) {
         self.spec.unprotect.push(rule);
+    }
+
+    pub fn allow_git_key(&mut self, key: GitKey) {
+        self.spec.git.granted_keys.push(key);
     }
 
     pub fn root(&self, place: &Place) -> &Root {
@@ -70,7 +96,7 @@ impl Rules {
 
     /// A folder carries its contents along, so none of them may be protected at either end.
     pub fn check_contents(&self, folder: &Entry, from: &Place, to: &Place) -> Outcome<()> {
-        if self.spec.protect.is_empty() {
+        if self.spec.protect.is_empty() && self.spec.behind_links.is_empty() {
             return Ok(());
         }
         for place in [from, to] {
@@ -92,6 +118,12 @@ impl Rules {
     /// Refuses a change for a reason of the gate's own, which the user can lift.
     pub fn refuse(&self, place: &Place, reason: impl Display) -> Stop {
         self.uphold(place, Objection { reason: reason.to_string(), liftable: true })
+    }
+
+    /// Refuses a change for which lifting the path's protection is the wrong remedy.
+    pub fn refuse_with(&self, path: &Path, reason: impl Display, remedy: Option<Remedy>) -> Stop {
+        self.reporter.report(Event::deny(Kind::File, printable(path), reason).with_remedy(remedy));
+        Stop::Refused
     }
 
     fn uphold(&self, place: &Place, why: Objection) -> Stop {

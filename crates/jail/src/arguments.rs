@@ -23,7 +23,7 @@ pub struct Arguments {
     pub launch: Launch,
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub struct Launch {
     #[command(flatten)]
     pub options: Options,
@@ -39,6 +39,9 @@ pub struct Launch {
     /// The command to run; nothing after `--` is interpreted
     #[arg(last = true, required = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
+    /// Whether the command is one of git's hooks, which git started and not the user.
+    #[arg(skip)]
+    pub is_hook: bool,
 }
 
 /// The flags that shape the policy.
@@ -141,19 +144,33 @@ pub enum Command {
     Verify,
     /// As root, make this machine's agents refuse to work outside the jail
     Enforce { action: EnforceAction },
+    /// Have git run this repository's hooks in a jail
+    #[command(subcommand)]
+    Hooks(HooksCommand),
     /// List your running jails
-    Ps,
+    Ps {
+        #[arg(long)]
+        json: bool,
+    },
+    /// List this project's runs, the latest first
+    Runs {
+        #[arg(long)]
+        json: bool,
+    },
     /// Widen this project's running jail, from outside
     Allow {
         #[arg(
             value_name = "HOST[:PORT]",
-            required_unless_present = "write",
-            conflicts_with = "write"
+            required_unless_present_any = ["write", "git_key"],
+            conflicts_with_all = ["write", "git_key"]
         )]
         host: Option<String>,
         /// Lift the built-in protection from a path
         #[arg(long, value_name = "PATH")]
         write: Option<PathBuf>,
+        /// Let runs set this one key of git's config
+        #[arg(long, value_name = "KEY", conflicts_with = "write")]
+        git_key: Option<String>,
         /// Add it to your policy file, for later runs
         #[arg(long)]
         save: bool,
@@ -173,6 +190,9 @@ pub enum Command {
         /// List the files only
         #[arg(long)]
         stat: bool,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
         #[command(flatten)]
         which: Which,
     },
@@ -187,15 +207,16 @@ pub enum Command {
         #[command(flatten)]
         which: Which,
     },
-    /// Remove the private homes and finished runs of all projects
-    Clean {
-        /// Keep the private homes
+    /// Take back the last undo
+    Redo {
+        /// Don't ask
         #[arg(long)]
-        runs_only: bool,
-        /// Only forget the agents' subscription logins, which are otherwise kept
-        #[arg(long, conflicts_with = "runs_only")]
-        logins: bool,
+        yes: bool,
     },
+    /// Show the changes to protected files that wait for you, and accept or drop them
+    Review(Review),
+    /// Remove the private homes and finished runs of all projects
+    Clean(Clean),
     #[command(subcommand, hide = true)]
     Generate(Generate),
 }
@@ -205,6 +226,47 @@ pub struct Which {
     /// Use the run this many before the latest
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub back: usize,
+    /// Use the run with this id, or with an id that starts or ends so; `jail runs` lists them
+    #[arg(long, value_name = "ID", conflicts_with = "back")]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub run: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Clean {
+    /// Keep the private homes
+    #[arg(long)]
+    pub runs_only: bool,
+    /// Leave other projects alone
+    #[arg(long)]
+    pub project: bool,
+    /// Say what would be removed, and remove nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Don't ask
+    #[arg(long)]
+    pub yes: bool,
+    /// Only forget the agents' subscription logins, which are otherwise kept
+    #[arg(long, conflicts_with_all = ["runs_only", "project", "dry_run"])]
+    pub logins: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Review {
+    #[arg(long, conflicts_with_all = ["accept", "drop"])]
+    pub json: bool,
+    /// Install the held change to each of these, and let runs check out the versions shown
+    #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with = "drop")]
+    pub accept: Vec<PathBuf>,
+    /// Forget the changes to these, and leave the files as they are
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    pub drop: Vec<PathBuf>,
+    /// Only the changes of the run with this id; by default, those of every run
+    #[arg(long, value_name = "ID", conflicts_with = "back")]
+    pub run: Option<String>,
+    /// Only the changes of the run this many before the latest
+    #[arg(long, value_name = "N")]
+    pub back: Option<usize>,
 }
 
 #[derive(Debug, Args)]
@@ -240,6 +302,36 @@ pub enum PolicyCommand {
     },
     /// Print the JSON Schema of a policy file
     Schema,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum HooksCommand {
+    /// From now on, git runs this repository's hooks in a jail
+    Install {
+        /// The mechanisms to use; by default, those of the last install
+        #[arg(long, value_enum)]
+        mode: Option<ModeChoice>,
+        /// A hook manager's installer to run first, unjailed and with the shims out of its way
+        #[arg(last = true, value_name = "INSTALLER")]
+        installer: Vec<OsString>,
+    },
+    /// Say whether they run in a jail. Exits 1 if any doesn't
+    Status,
+    /// Have git run them directly again
+    Remove,
+    /// What the shims call
+    #[command(hide = true)]
+    Run(HookCall),
+}
+
+#[derive(Debug, Args)]
+pub struct HookCall {
+    /// The caller uploads Git LFS's objects afterwards
+    #[arg(long)]
+    pub upload_follows: bool,
+    /// The shim's path, and then its arguments
+    #[arg(last = true, required = true)]
+    pub words: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

@@ -3,6 +3,7 @@
 
 use crate::Result;
 use jail_policy::{Policy, Risk};
+use jail_spec::git_config::GitKey;
 use jail_spec::network::HostRule;
 use jail_spec::text::{printable, shell_word};
 use jail_spec::write_rules::Objection;
@@ -23,6 +24,7 @@ const TIME_TO_ASK: Duration = Duration::from_secs(1);
 pub enum Grant {
     Host(HostRule),
     Write(#[serde(with = "raw_path")] PathBuf),
+    GitKey(GitKey),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,6 +38,10 @@ pub enum Answer {
 pub enum GrantError {
     #[error("the host {rule} is above the ceiling in {ceiling}")]
     AboveCeiling { rule: HostRule, ceiling: Origin },
+    #[error("the git key {key} is above the ceiling in {ceiling}")]
+    GitKeyAboveCeiling { key: GitKey, ceiling: Origin },
+    #[error("mounts mode has no gate to vet git's config, so the whole file stays read-only")]
+    NoGate,
     #[error("{rule} is denied by {denial}")]
     Denied { rule: HostRule, denial: Origin },
     #[error("mounts mode can't open a new port while it runs")]
@@ -53,7 +59,10 @@ pub enum GrantError {
 impl Explain for GrantError {
     fn remedy(&self) -> Option<String> {
         Some(match self {
-            GrantError::AboveCeiling { .. } => "ask your administrator".into(),
+            GrantError::AboveCeiling { .. } | GrantError::GitKeyAboveCeiling { .. } => {
+                "ask your administrator".into()
+            }
+            GrantError::NoGate => "set the key outside the jail".into(),
             GrantError::Denied { .. } => "a denial beats a grant, so remove that first".into(),
             GrantError::NoListener(rule) => format!("start again with --allow-host {rule}"),
             GrantError::NotWritable(path) => {
@@ -111,11 +120,22 @@ pub fn check_host(policy: &Policy, rule: &HostRule) -> Result<()> {
     Ok(())
 }
 
+pub fn check_git_key(policy: &Policy, key: &GitKey) -> Result<(), GrantError> {
+    match policy.ceilings.iter().find(|ceiling| !ceiling.value.allows_git_key(key)) {
+        Some(ceiling) => Err(GrantError::GitKeyAboveCeiling {
+            key: key.clone(),
+            ceiling: ceiling.origin.clone(),
+        }),
+        None => Ok(()),
+    }
+}
+
 impl std::fmt::Display for Grant {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Grant::Host(rule) => rule.fmt(f),
             Grant::Write(path) => write!(f, "writing {}", printable(path)),
+            Grant::GitKey(key) => write!(f, "setting {key} in git's config"),
         }
     }
 }

@@ -71,8 +71,8 @@ fn layer_of_flags(host: &HostPaths, options: &Options, command: &[OsString]) -> 
     // On a command line, a relative path starts where the user stands.
     let dirs = Dirs { project: host.folder.clone(), ..host.dirs() };
 
-    let mut policy = Policy::default();
-    policy.accept_risks = parsed("--accept-risk", &options.accept_risk, |name| name.parse())?;
+    let accept_risks = parsed("--accept-risk", &options.accept_risk, |name| name.parse())?;
+    let mut policy = Policy { accept_risks, ..Policy::default() };
     policy.filesystem.read = given("--read", options.read.iter().map(|path| dirs.expand(path)));
     policy.filesystem.write = given("--write", options.write.iter().map(|path| dirs.expand(path)));
     policy.network.allow =
@@ -80,7 +80,7 @@ fn layer_of_flags(host: &HostPaths, options: &Options, command: &[OsString]) -> 
     policy.network.host_ports = given("--host-port", options.host_port.iter().copied());
     policy.network.publish = given("--publish", options.publish.iter().copied());
     policy.environment.pass = parsed("--env", &options.env, |name| variable_name(name))?;
-    Ok(Layer { include, policy, ..Layer::default() })
+    Ok(Layer { include, policy })
 }
 
 fn given<T>(flag: &str, values: impl Iterator<Item = T>) -> Vec<Rule<T>> {

@@ -1,13 +1,17 @@
 //! The `jail` binary. Started by a user it is the supervisor, or one of the commands in [`cli`].
-//! Started by the supervisor it is a helper, and goes straight to `jail_launcher`.
+//! Started by the supervisor it is a helper, and goes straight to `jail_launcher` or `jail_history`.
 #![forbid(unsafe_code)]
 
 mod arguments;
 mod cli;
 mod control;
+mod hooks;
 mod inputs;
+mod moved;
 mod output;
 mod policy_file;
+mod progress;
+mod shims;
 mod supervisor;
 
 use arguments::Arguments;
@@ -25,6 +29,9 @@ fn main() -> ExitCode {
             output::trace_steps();
         }
         return jail_launcher::run_helper(role).into();
+    }
+    if jail_history::is_this_process() {
+        return jail_history::run().into();
     }
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,

@@ -12,9 +12,9 @@ use toml_edit::{Array, DocumentMut};
 #[derive(Debug, thiserror::Error)]
 enum EditError {
     #[error("{} can't be written in a policy file", printable(.0))]
-    NotText(PathBuf),
+    Unwritable(PathBuf),
     #[error("{} isn't valid TOML", printable(.0))]
-    NotToml(PathBuf),
+    InvalidToml(PathBuf),
     #[error("{table}.{key} in {} isn't a list", printable(path))]
     NotAList { table: &'static str, key: &'static str, path: PathBuf },
 }
@@ -22,8 +22,8 @@ enum EditError {
 impl Explain for EditError {
     fn remedy(&self) -> Option<String> {
         Some(match self {
-            EditError::NotText(_) => "rename it, or leave out --save".into(),
-            EditError::NotToml(_) | EditError::NotAList { .. } => {
+            EditError::Unwritable(_) => "rename it, or leave out --save".into(),
+            EditError::InvalidToml(_) | EditError::NotAList { .. } => {
                 "`jail policy check` says what to mend".into()
             }
         })
@@ -38,7 +38,7 @@ pub fn pattern_for(path: &Path) -> Result<String> {
 
 pub fn as_text(path: &Path) -> Result<&str> {
     let text = path.to_str().filter(|text| !text.contains(is_invisible));
-    Ok(text.ok_or_else(|| EditError::NotText(path.into()))?)
+    Ok(text.ok_or_else(|| EditError::Unwritable(path.into()))?)
 }
 
 /// Adds `value` to the list `table.key`, unless it is there already.
@@ -47,7 +47,7 @@ pub fn append(host: &HostPaths, table: &'static str, key: &'static str, value: &
     let text = files::read(&path, jail_policy::MAX_POLICY_BYTES as u64)?;
     let text = text.unwrap_or(b"version = 1\n".to_vec());
     // The policy has just been loaded, so this fails only if the file has changed meanwhile.
-    let not_toml = || EditError::NotToml(path.clone());
+    let not_toml = || EditError::InvalidToml(path.clone());
     let text = str::from_utf8(&text).map_err(|_| not_toml())?.trim_start_matches('\u{feff}');
     let mut document: DocumentMut = text.parse().map_err(|_| not_toml())?;
 

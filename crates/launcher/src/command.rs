@@ -1,4 +1,4 @@
-//! The command's process, from its fork in init until it is executed.
+//! The command's process, from its fork in init until it is executed. [`WaitingCommand`] is init's side.
 
 use crate::error::{Context, Error, Peer};
 use crate::links::receive;

@@ -2,10 +2,12 @@
 //!
 //! | Process | Files |
 //! | --- | --- |
-//! | supervisor | `handle`, `probe`, `overmounts/watch` |
-//! | init | `init/`, with `mounts`, `landlock` and `seccomp/` |
-//! | command, until it is executed | `command` |
-//! | subreaper, remount, standby | `subreaper`, `overmounts/remount`, `standby` |
+//! | supervisor | `handle`, `probe`, `overmounts/{watch,exposure}`, `standby::spawn` |
+//! | init | `init/`, `mounts`, `landlock`, `seccomp/`, `reaping` |
+//! | command, until it is executed | `command`, `landlock`, `seccomp/` |
+//! | subreaper | `subreaper`, `landlock`, `seccomp/`, `reaping` |
+//! | remount | `overmounts/{remount,exposure}`, `mounts` |
+//! | standby | `standby`, `overmounts/{watch,exposure}` |
 //!
 //! The order in which the walls go up is `lock_down` in `init/lock_down.rs`.
 

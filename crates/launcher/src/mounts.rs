@@ -126,7 +126,9 @@ impl NewRoot {
         let dir = self.folder(path.parent().unwrap_or(support_dir))?;
         let name = path.file_name().unwrap_or_default();
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        match openat(&dir, name, flags, Mode::from(0o444)) {
+        // Git records the execute bit, so a script's stand-in needs it too.
+        let mode = if content.starts_with(b"#!") { 0o555 } else { 0o444 };
+        match openat(&dir, name, flags, Mode::from(mode)) {
             Ok(file) => File::from(file).write_all(content)?,
             Err(Errno::EXIST) => {}
             Err(errno) => return Err(errno.into()),

@@ -37,12 +37,14 @@ pub fn end_descendants() -> Result<(), Error> {
         }
         let mut doomed = own_children();
         if doomed.is_empty() || round.is_multiple_of(ROUNDS_PER_FULL_SEARCH) {
-            // A failure to list them is tried again in the next round, so that none survives.
+            // A failure to list them is tried again in the next round, since giving up would leave
+            // them running. They can cause one themselves, by using up memory or descriptors.
             let descendants = procfs::descendants().unwrap_or_default();
             doomed.extend(descendants.iter().map(|process| process.pid));
         }
         for pid in doomed {
-            // It may have ended by itself.
+            // It may have ended by itself, and its id may even be a stranger's by now. Each process
+            // inside has this one's user, so none of them can refuse the signal.
             let _ = kill(pid, libc::SIGKILL);
         }
         std::thread::yield_now();

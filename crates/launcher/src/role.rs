@@ -1,5 +1,5 @@
-//! Each helper is `jail` executed afresh, with no environment. So whenever it starts, its memory
-//! holds nothing that the supervisor was given or has read.
+//! Each of these helpers is `jail` executed afresh, with no environment. So its memory holds nothing
+//! that the supervisor was given or has read. With no namespaces, init is a fork of the subreaper.
 
 use crate::error::{Context, Error};
 use rustix::process::Pid;

@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 /// The supervisor may not have stopped yet when it is first continued, so that is repeated.
 const WAKE_INTERVAL: Duration = Duration::from_millis(10);
+const INTERVAL_WITHOUT_INOTIFY: Duration = Duration::from_millis(20);
 
 #[derive(Serialize, Deserialize)]
 struct StandbySpec {
@@ -90,18 +91,20 @@ fn watch(
     mut watcher: Option<OvermountWatcher>,
     time_left: Option<Duration>,
 ) -> Result<(), Error> {
-    let started = Instant::now();
-    if let Some(watcher) = &mut watcher {
-        // The supervisor has already told the user if inotify has no room.
-        let _ = watcher.start_inotify();
+    let (started, mut interval) = (Instant::now(), OvermountWatcher::INTERVAL);
+    if let Some(watcher) = &mut watcher
+        && watcher.start_inotify().is_err()
+    {
+        // This process can't tell the user, so it looks often enough to do without.
+        interval = INTERVAL_WITHOUT_INOTIFY;
     }
     while time_left.is_none_or(|left| started.elapsed() < left) {
         if let Some(watcher) = &watcher {
             watcher.restore()?;
         }
         let sources = [Some(woken.as_fd()), watcher.as_ref().and_then(OvermountWatcher::inotify)];
-        let [is_woken, _] = wait_until_readable(sources, Some(OvermountWatcher::INTERVAL))
-            .step("wait for the command")?;
+        let [is_woken, _] =
+            wait_until_readable(sources, Some(interval)).step("wait for the command")?;
         if is_woken {
             break;
         }

@@ -3,6 +3,7 @@
 use crate::ceiling::Ceiling;
 use crate::policy::Policy;
 use crate::risk::Risk;
+use jail_spec::git_config::GitKey;
 use jail_spec::network::{AddressRange, HostRule, Proxy};
 use jail_spec::text::printable;
 use jail_spec::{Explain, Notice, Origin, Rule, RuleError, Tier};
@@ -15,6 +16,9 @@ impl Policy {
     /// A grant that the user asked for is an error; one that a profile brought is dropped, and
     /// named in the notices that this returns.
     pub fn apply_ceilings(&mut self) -> Result<Vec<Notice>, RuleError> {
+        for rule in &self.filesystem.unprotect {
+            self.check_lift(rule)?;
+        }
         let mut notices = Vec::new();
         let (files, network) = (&mut self.filesystem, &mut self.network);
         for ceiling in &self.ceilings {
@@ -27,6 +31,7 @@ impl Policy {
             trimmer.trim(&mut self.accept_risks, BoundedGrant::Risk)?;
             trimmer.trim(&mut network.host_ports, BoundedGrant::HostPort)?;
             trimmer.trim(&mut network.private, BoundedGrant::Range)?;
+            trimmer.trim(&mut self.git_keys, BoundedGrant::GitKey)?;
             let mut proxy = Vec::from_iter(network.upstream_proxy.take());
             trimmer.trim(&mut proxy, BoundedGrant::Proxy)?;
             network.upstream_proxy = proxy.pop();
@@ -76,6 +81,7 @@ enum BoundedGrant {
     HostPort(u16),
     Range(AddressRange),
     Proxy(Proxy),
+    GitKey(GitKey),
 }
 
 impl BoundedGrant {
@@ -90,6 +96,7 @@ impl BoundedGrant {
             Self::HostPort(port) => ceiling.allows_host_port(*port),
             Self::Range(range) => ceiling.allows_range(range),
             Self::Proxy(proxy) => ceiling.allows_proxy(proxy),
+            Self::GitKey(key) => ceiling.allows_git_key(key),
         }
     }
 }
@@ -105,6 +112,7 @@ impl fmt::Display for BoundedGrant {
             Self::HostPort(port) => write!(f, "the host port {port}"),
             Self::Range(range) => write!(f, "the range {range}"),
             Self::Proxy(proxy) => write!(f, "the proxy {proxy}"),
+            Self::GitKey(key) => write!(f, "the git key {key}"),
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use crate::agent::Agent;
 use jail_spec::text::printable;
-use jail_spec::write_rules::{Group, Pattern};
+use jail_spec::write_rules::{Allowlist, Group, Pattern, Vetted};
 use jail_spec::{Explain, GitHubAccess, Registry};
 use serde::Deserialize;
+use std::collections::BTreeMap;
 
 /// The `[builtin]` table, which only `policies/` may use. `policies/base.toml` explains its lists.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -19,12 +20,16 @@ pub struct Builtin {
     pub toolchains: Vec<String>,
     pub inherited_settings: Vec<String>,
     pub toolchain_variables: Vec<String>,
+    pub home_places: Vec<String>,
     pub secret_files: Vec<Pattern>,
     pub secret_samples: Vec<Pattern>,
     pub dependency_folders: Vec<String>,
     pub protect: Vec<Group>,
     pub protect_home: Vec<Group>,
     pub watch: Vec<Group>,
+    pub vet: Vec<Vetted>,
+    pub allowlist: Vec<Allowlist>,
+    pub lifted_without_risk: Vec<Pattern>,
     pub host_runs: Vec<String>,
     pub credential_stores: Vec<String>,
     pub daemon_sockets: Vec<String>,
@@ -46,6 +51,7 @@ pub struct Builtin {
 #[serde(default, deny_unknown_fields)]
 pub struct GitKeys {
     pub inert_keys: Vec<String>,
+    pub inert_values: BTreeMap<String, Vec<String>>,
     pub imported_keys: Vec<String>,
 }
 

@@ -3,6 +3,7 @@
 use crate::environment::Environment;
 use crate::risk::Risk;
 use jail_spec::Mode;
+use jail_spec::git_config::GitKey;
 use jail_spec::network::{AddressRange, Endpoint, HostRule, Proxy};
 use jail_spec::text::printable;
 use std::fmt;
@@ -19,6 +20,7 @@ pub struct Ceiling {
     pub modes: Option<Vec<Mode>>,
     pub host_ports: Option<Vec<u16>>,
     pub private: Option<Vec<AddressRange>>,
+    pub git_keys: Option<Vec<GitKey>>,
 }
 
 fn within<T>(bound: &Option<Vec<T>>, covers: impl Fn(&T) -> bool) -> bool {
@@ -60,6 +62,14 @@ impl Ceiling {
         within(&self.env, |bound| Environment::name_matches(bound, name))
     }
 
+    /// Unless the administrator lists the keys, one that runs code is bound as that risk is.
+    pub fn allows_git_key(&self, key: &GitKey) -> bool {
+        match &self.git_keys {
+            Some(bounds) => bounds.iter().any(|bound| bound.covers(key)),
+            None => self.allows_risk(Risk::HostPersistence) || !key.can_name_code(),
+        }
+    }
+
     /// A proxy sees every connection, so it counts as a host.
     pub fn allows_proxy(&self, proxy: &Proxy) -> bool {
         let target = proxy.host.parse().map(|host| Endpoint { host, port: proxy.port });
@@ -88,6 +98,7 @@ impl fmt::Display for Ceiling {
             key("modes", &self.modes, ToString::to_string),
             key("host_ports", &self.host_ports, ToString::to_string),
             key("private", &self.private, ToString::to_string),
+            key("git_keys", &self.git_keys, ToString::to_string),
         ];
         f.write_str(&keys.into_iter().flatten().collect::<Vec<_>>().join("; "))
     }

@@ -45,6 +45,7 @@ pub(crate) struct PolicyFile {
     pub network: NetworkTable,
     pub credential: Vec<Located<CredentialTable>>,
     pub environment: EnvironmentTable,
+    pub git: GitTable,
     pub limits: LimitsTable,
     pub log: LogTable,
     /// Bounds on every other layer. Managed files only.
@@ -144,6 +145,14 @@ pub(crate) struct EnvironmentTable {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Git")]
+pub(crate) struct GitTable {
+    /// Config keys that a run may set, such as "core.pager". `*` is any subsection or any name.
+    pub keys: Strings,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Limits")]
 pub(crate) struct LimitsTable {
     /// Such as "8G".
@@ -166,6 +175,8 @@ pub(crate) struct CeilingTable {
     pub modes: Option<Strings>,
     pub host_ports: Option<Vec<Located<u16>>>,
     pub private: Option<Strings>,
+    /// Git config keys that may be granted.
+    pub git_keys: Option<Strings>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -2,6 +2,7 @@
 
 use crate::policy::Policy;
 use crate::risk::is_open_to_anyone;
+use jail_spec::git_config::GitKey;
 use jail_spec::network::{HostPattern, HostRule};
 use jail_spec::secrets::{holds_secret, is_secret_name};
 use jail_spec::text::printable;
@@ -34,6 +35,8 @@ enum Lint {
     PassedSecret(String),
     #[error("{0} is set to what looks like a secret")]
     LiteralSecret(String),
+    #[error("a run could set {0} to code that git runs outside, which is host-persistence")]
+    GitKeyRunsCode(GitKey),
 }
 
 impl Explain for Lint {
@@ -47,6 +50,7 @@ impl Explain for Lint {
             }
             Lint::UnreachableHost { table, .. } => format!("allow the host, or remove the {table}"),
             Lint::PassedSecret(_) | Lint::LiteralSecret(_) => "use a [[credential]]".into(),
+            Lint::GitKeyRunsCode(_) => "set it yourself outside, and remove the grant".into(),
         })
     }
 }
@@ -59,6 +63,9 @@ pub fn lint(policy: &Policy) -> Vec<RuleError> {
     lint_exceptions(policy, &mut findings);
     lint_readable_paths(policy, &mut findings);
     lint_environment(policy, &mut findings);
+    for rule in policy.git_keys.iter().filter(|rule| rule.value.can_name_code()) {
+        findings.push(rule.origin.error(Lint::GitKeyRunsCode(rule.value.clone())));
+    }
     findings.retain(|finding| !finding.origin.tier.is_builtin());
     findings
 }

@@ -41,6 +41,7 @@ impl Policy {
             filesystem,
             network,
             environment,
+            git_keys,
             limits,
             ceilings,
             syslog,
@@ -50,6 +51,7 @@ impl Policy {
         self.accept_risks.extend(accept_risks);
         self.environment.pass.extend(environment.pass);
         self.environment.set.extend(environment.set);
+        self.git_keys.extend(git_keys);
         self.limits.tighten(limits);
         self.ceilings.extend(ceilings);
         self.builtins.extend(builtins);

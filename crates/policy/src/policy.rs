@@ -5,6 +5,7 @@ use crate::ceiling::Ceiling;
 use crate::environment::Environment;
 use crate::limits::Limits;
 use crate::risk::{Risk, RiskNotAccepted};
+use jail_spec::git_config::{GitKey, GitRules};
 use jail_spec::network::Network;
 use jail_spec::secrets::holds_secret;
 use jail_spec::text::printable;
@@ -18,6 +19,7 @@ pub struct Policy {
     pub filesystem: Filesystem,
     pub network: Network,
     pub environment: Environment,
+    pub git_keys: Vec<Rule<GitKey>>,
     pub limits: Limits,
     pub ceilings: Vec<Rule<Ceiling>>,
     /// Set if any layer asks for it, so that none can switch it off.
@@ -57,14 +59,27 @@ impl Policy {
             at_anchors: self.builtin(|builtin| &builtin.protect).collect(),
             in_home: self.builtin(|builtin| &builtin.protect_home).collect(),
             watched: self.builtin(|builtin| &builtin.watch).collect(),
+            vetted: self.builtin(|builtin| &builtin.vet).cloned().collect(),
+            allowlists: self.builtin(|builtin| &builtin.allowlist).cloned().collect(),
             protect: self.filesystem.protect.clone(),
             unprotect: self.filesystem.unprotect.clone(),
-            inert_git_keys: self.builtin(|builtin| &builtin.git.inert_keys).cloned().collect(),
+            git: self.git_rules(),
             dependency_folders: self
                 .builtin(|builtin| &builtin.dependency_folders)
                 .cloned()
                 .collect(),
             ..WriteRules::default()
+        }
+    }
+
+    fn git_rules(&self) -> GitRules {
+        let inert_values =
+            self.builtins.iter().flat_map(|rule| rule.value.git.inert_values.clone());
+        GitRules {
+            inert_keys: self.builtin(|builtin| &builtin.git.inert_keys).cloned().collect(),
+            inert_values: inert_values.collect(),
+            granted_keys: self.git_keys.iter().map(|rule| rule.value.clone()).collect(),
+            ..GitRules::default()
         }
     }
 
@@ -123,6 +138,7 @@ impl Policy {
             list("credential", &network.credentials, ToString::to_string),
             list("environment.pass", &self.environment.pass, ToString::to_string),
             list("environment.set", &self.environment.set, assignment),
+            list("git.keys", &self.git_keys, ToString::to_string),
             list("limits.memory", &self.limits.memory, |bytes| format!("{bytes} bytes")),
             list("limits.processes", &self.limits.processes, ToString::to_string),
             list("limits.time", &self.limits.time, |seconds| format!("{seconds}s")),

@@ -68,6 +68,7 @@ impl LayerReader<'_> {
             filesystem: self.filesystem(file.filesystem)?,
             network: self.network(file.network, file.credential)?,
             environment: self.environment(file.environment)?,
+            git_keys: self.rules(file.git.keys, str::parse)?,
             limits: self.limits(file.limits)?,
             ..Policy::default()
         };
@@ -209,6 +210,7 @@ impl LayerReader<'_> {
             modes: self.optional_list(table.modes, values::parse_mode)?,
             host_ports: host_ports.map(without_origins),
             private: self.optional_list(table.private, values::parse_range)?,
+            git_keys: self.optional_list(table.git_keys, str::parse)?,
         }))
     }
 

@@ -22,6 +22,13 @@ pub enum Error {
     ManagedPolicyOwner(PathBuf),
     #[error("{}:{line}: this isn't git config", printable(path))]
     GitConfig { path: PathBuf, line: usize },
+    #[error("git reads {} as config, but it isn't a regular file", printable(.0))]
+    GitConfigNotAFile(PathBuf),
+    #[error(
+        "`hide` covers more than {limit} tracked files in {}, which git would take for deleted",
+        printable(path)
+    )]
+    TooManyHiddenFiles { path: PathBuf, limit: usize },
     #[error(
         "{} takes git's config past {limit} includes, so jail can't tell what git would run",
         printable(path)
@@ -34,6 +41,8 @@ pub enum Error {
     IncludesTooDeep { path: PathBuf, limit: usize },
     #[error("can't read git's index {}: {damage}", printable(path))]
     Index { path: PathBuf, damage: IndexDamage },
+    #[error("git's refs in {} are damaged, or too many to read", printable(.0))]
+    Refs(PathBuf),
     #[error("git's core.hooksPath is the work tree itself, so any new file could be a hook")]
     HooksInWorkTree,
     #[error(
@@ -63,6 +72,10 @@ impl Explain for Error {
                 &format!("as root: chown root {0} && chmod go-w {0}", shell_word(path))
             }
             Error::GitConfig { .. } => "mend it, as git needs that too",
+            Error::GitConfigNotAFile(_) => "replace it with one, or remove it",
+            Error::TooManyHiddenFiles { .. } => {
+                "narrow `hide`; git's history shows a tracked file in any case"
+            }
             Error::TooManyIncludes { .. } => "merge some of the included files, or drop some",
             Error::IncludesTooDeep { .. } => {
                 "look for a file that includes itself, as git needs that too"
@@ -71,6 +84,9 @@ impl Explain for Error {
             Error::Index { .. } => {
                 "if a run did this, `jail undo` puts it back; or move the file aside and run \
                  `git reset` in that repository, which rebuilds it and keeps your files"
+            }
+            Error::Refs(_) => {
+                "if a run did this, `jail undo` puts them back; `git fsck` says what is wrong"
             }
             Error::HooksInWorkTree => "keep the hooks in a folder of their own",
             Error::TooManyProtectedFiles { .. } => {

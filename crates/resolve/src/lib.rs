@@ -24,6 +24,8 @@ mod specs;
 mod workspace;
 
 pub use error::{Error, IndexDamage, UnfitProject};
+pub use git::HookConfig;
+pub use git::TopRepository;
 pub use host::{HostPaths, SensitivePaths, is_kernel, trace};
 pub use layout::{Extras, Layout, Places, STAND_IN, known_hosts};
 pub use policy::{

@@ -6,6 +6,7 @@ use crate::layout::Layout;
 use crate::policy::ResolvedPolicy;
 use crate::workspace::Workspace;
 use jail_spec::network::{RegistrySpec, listen_addresses};
+use jail_spec::write_rules::Area;
 use jail_spec::{
     CommandSpec, EgressSpec, GateSpec, LimitSpec, Mechanisms, OvermountSpec, PushRemote, Rule,
     SandboxSpec, SignalState,
@@ -32,10 +33,10 @@ impl Specs<'_> {
         signals: SignalState,
         limits: LimitSpec,
         run_dir: &Path,
-    ) -> SandboxSpec {
+    ) -> Result<SandboxSpec, Error> {
         let Specs { host, layout, mechanisms, .. } = *self;
         let environment = layout.environment.clone();
-        SandboxSpec {
+        Ok(SandboxSpec {
             mechanisms: *mechanisms,
             mounts: layout.mounts.clone(),
             command: CommandSpec { arguments, environment, folder: host.folder.clone(), signals },
@@ -43,22 +44,28 @@ impl Specs<'_> {
             support_dir: layout.places.support_dir.clone(),
             temporary_dir: layout.places.temporary_dir.clone(),
             listeners: self.listeners(),
-            gate: mechanisms.has_gate().then(|| self.gate(run_dir)),
-        }
+            gate: mechanisms.has_gate().then(|| self.gate(run_dir)).transpose()?,
+        })
     }
 
-    fn gate(&self, run_dir: &Path) -> GateSpec {
+    fn gate(&self, run_dir: &Path) -> Result<GateSpec, Error> {
         let network = &self.policy.network;
-        GateSpec {
+        // Only this project's runs write to its home, and no other run to its temporary folders.
+        let trees = self.layout.rules.roots.iter().filter(|root| root.area == Area::Work);
+        Ok(GateSpec {
             rules: self.layout.rules.clone(),
             run_dir: run_dir.to_owned(),
             lock_file: jail_state::folders::gate_lock(&self.host.state_dir),
+            lock_ranges: jail_state::lock_ranges::of_trees(
+                &self.host.state_dir,
+                trees.map(|root| &*root.path),
+            )?,
             shared_memory: self.layout.places.shared_memory(),
             known_hosts: self.layout.known_hosts.clone(),
             host_ports: values(&network.host_ports),
             publish: values(&network.publish),
             unix_sockets: values(&network.unix_sockets),
-        }
+        })
     }
 
     /// The gate leads each connection to the egress process. Without it, listeners have to.

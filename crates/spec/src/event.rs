@@ -1,5 +1,6 @@
 //! What the enforcers report.
 
+use crate::git_config::GitKey;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -27,6 +28,9 @@ pub enum Remedy {
     /// The bytes of an absolute path.
     Write(Vec<u8>),
     HostPort(u16),
+    GitKey(GitKey),
+    /// The bytes of an absolute path outside the writable trees, which takes a new run.
+    WriteGrant(Vec<u8>),
 }
 
 /// One decision. Its text comes from inside the jail, so the log escapes and shortens it.

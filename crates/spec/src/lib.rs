@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod dependencies;
 mod egress;
 mod error;
 mod event;
@@ -15,10 +16,12 @@ pub mod messages;
 pub mod network;
 mod origin;
 pub mod raw_path;
+pub mod reftable;
 mod sandbox;
 pub mod secrets;
 pub mod text;
 pub mod undo;
+pub mod versions;
 pub mod write_rules;
 
 pub use egress::{EgressSpec, GitHubAccess, PushRemote};
@@ -28,8 +31,8 @@ pub use mechanisms::{EnforcedBy, KernelSupport, Mechanisms, Mode, Namespace, Soc
 pub use network::Registry;
 pub use origin::{Origin, Rule, RuleError, Tier};
 pub use sandbox::{
-    CommandSpec, GateSpec, LimitSpec, MountSpec, OvermountSpec, Rights, SandboxSpec, SignalState,
-    Source,
+    CommandSpec, GateSpec, LimitSpec, LockRange, MountSpec, OvermountSpec, Rights, SandboxSpec,
+    SignalState, Source,
 };
 
 /// The exit status when `jail` itself refuses or fails.

@@ -43,6 +43,7 @@ impl KernelSupport {
     /// Renames and links across folders came with this ABI, and nothing works without them.
     pub const MIN_LANDLOCK_ABI: u8 = 2;
     pub const ABI_WITH_TRUNCATE: u8 = 3;
+    pub const ABI_WITH_DEVICE_IOCTLS: u8 = 5;
     pub const ABI_WITH_SCOPES: u8 = 6;
     pub const ABI_WITH_SOCKET_PATHS: u8 = 9;
 
@@ -104,6 +105,8 @@ pub struct Mechanisms {
     pub writes: EnforcedBy,
     /// What stops the truncation of a file that may only be read.
     pub truncate: EnforcedBy,
+    /// What stops ioctls on a device that was opened for neither reading nor writing.
+    pub device_ioctls: EnforcedBy,
     /// What keeps signals from reaching processes outside.
     pub signals: EnforcedBy,
     /// What stops a connection to one of the host's unix sockets.
@@ -132,6 +135,10 @@ impl Mechanisms {
             ipc: namespace,
             writes,
             truncate: landlock_from(KernelSupport::ABI_WITH_TRUNCATE, writes),
+            device_ioctls: landlock_from(
+                KernelSupport::ABI_WITH_DEVICE_IOCTLS,
+                if namespace.is_private() { Mounts } else { Gate },
+            ),
             signals: landlock_from(KernelSupport::ABI_WITH_SCOPES, gate_or_seccomp),
             unix_connect: match namespace {
                 Namespace::Private => landlock_from(KernelSupport::ABI_WITH_SOCKET_PATHS, writes),

@@ -1,6 +1,8 @@
 //! The messages that pass between the processes, once each has its spec.
 
+use crate::git_config::GitKey;
 use crate::network::HostRule;
+use crate::versions::{Settled, StagedChange};
 use crate::write_rules::Selector;
 use crate::{Event, Failure, Notice, Rule};
 use serde::{Deserialize, Serialize};
@@ -23,6 +25,8 @@ pub enum InitCommand {
     Signal(i32),
     /// A live grant, which lifts the built-in protections from some paths.
     Unprotect(Rule<Selector>),
+    /// A live grant, which lets git config gain or lose one key.
+    AllowGitKey(GitKey),
 }
 
 /// From init to the supervisor.
@@ -43,8 +47,11 @@ pub enum InitReport {
     Continued,
     /// One [`InitCommand::Signal`] is dealt with, and a continuation that it caused is reported.
     Signalled,
-    /// The oldest unanswered [`InitCommand::Unprotect`] is in force.
+    /// The oldest unanswered [`InitCommand::Unprotect`] or [`InitCommand::AllowGitKey`] is in force.
     Unprotected,
+    /// Comes with a socket, on which the gate waits for a `Judgement`.
+    Staged(StagedChange),
+    Settled(Settled),
     /// The command couldn't be executed. [`InitReport::Exited`] follows, with a shell's status.
     NotExecuted(Failure),
     /// The command has ended with this status, and nothing that it started is left.
@@ -79,6 +86,16 @@ pub enum EgressReport {
     Event(Event),
     /// The oldest unanswered [`EgressCommand::Allow`] is in force.
     Granted,
+    /// The command has ended, and its bytes are still on their way to these servers.
+    Uploading {
+        targets: Vec<String>,
+        /// Whether any have left since the last such report.
+        has_moved: bool,
+    },
+    /// The connection to this server broke before the ended command's last bytes had left.
+    UploadFailed(String),
+    /// No upload is left.
+    Drained,
 }
 
 /// What the command needs in order to use the network. It holds no secret.

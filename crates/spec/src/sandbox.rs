@@ -36,6 +36,7 @@ pub struct GateSpec {
     /// The file that the gates of different runs lock, so that they can't race each other.
     #[serde(with = "raw_path")]
     pub lock_file: PathBuf,
+    pub lock_ranges: Vec<LockRange>,
     /// Stands in for `/dev/shm` where that is the host's.
     #[serde(with = "raw_path")]
     pub shared_memory: Option<PathBuf>,
@@ -44,6 +45,20 @@ pub struct GateSpec {
     pub publish: Vec<u16>,
     #[serde(with = "raw_path")]
     pub unix_sockets: Vec<PathBuf>,
+}
+
+/// Some bytes of the lock file. Each folder on the machine has a range of its own there. A run locks
+/// all of the range of each of its trees, and one byte in that of each folder above them. So two runs
+/// meet only if a tree of one is, or holds, a tree of the other.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LockRange {
+    pub start: i64,
+    pub length: i64,
+}
+
+impl LockRange {
+    /// A length of zero reaches past every offset.
+    pub const WHOLE_FILE: LockRange = LockRange { start: 0, length: 0 };
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

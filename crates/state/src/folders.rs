@@ -5,9 +5,10 @@
 //! logins/AGENT.json
 //! trust/DIGEST.json
 //! projects/NAME-DIGEST/
-//!     project.json  masks.json  added-remotes.json  imported-AGENT.json
+//!     project.json  folder.json  masks.json  added-remotes.json  imported-AGENT.json
 //!     home/
 //!     runs/TIME-PID/
+//!     hooks/runs/TIME-PID/
 //! ```
 
 use crate::digest::sha256_hex;
@@ -49,6 +50,11 @@ pub fn project_states(state_dir: &Path) -> Result<Vec<PathBuf>, FileError> {
 
 pub fn private_home(project_state: &Path) -> PathBuf {
     project_state.join("home")
+}
+
+/// Stands in for `project_state` where the runs of git's hooks are kept, apart from the user's own.
+pub fn hook_state(project_state: &Path) -> PathBuf {
+    project_state.join("hooks")
 }
 
 /// What a folder holds, sorted. One that hasn't been made yet holds nothing.

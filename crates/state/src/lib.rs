@@ -1,13 +1,18 @@
-//! All that `jail` stores, outside any run's reach. It runs in the supervisor.
+//! All that `jail` stores, outside any run's reach. It runs in the supervisor and the subcommands, and
+//! the historian reads its marks on versions.
 //!
 //! [`folders`] gives the layout of the state folder. Each JSON file in it is a [`record::Record`].
 #![forbid(unsafe_code)]
 
+pub mod dependencies;
 mod digest;
 pub mod folders;
 pub mod home;
+pub mod lock_ranges;
 mod log;
 pub mod masks;
+pub mod moved_paths;
+pub mod moves;
 pub mod project;
 pub mod quarantine;
 pub mod record;
@@ -16,6 +21,7 @@ pub mod runs;
 mod summary;
 pub mod trust;
 pub mod undo;
+pub mod versions;
 
 pub use log::{Line, Log, read_lines};
 pub use summary::{Summary, remedy_command};

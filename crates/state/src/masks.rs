@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-const FILE: &str = "masks.json";
+pub(crate) const FILE: &str = "masks.json";
 
 #[derive(Serialize, Deserialize)]
 struct Masks {

@@ -4,8 +4,8 @@
 
 use crate::folders;
 use crate::record::{self, Record, RecordError};
-use jail_spec::Mode;
 use jail_spec::text::{printable, shell_word};
+use jail_spec::{Kind, Mode};
 use jail_sys::files::{self, FileError};
 use rustix::fs::{FlockOperation, flock};
 use serde::{Deserialize, Serialize};
@@ -127,6 +127,20 @@ impl Run {
         !is_free
     }
 
+    /// The name of its folder, which is printable. Ids sort by time.
+    pub fn id(&self) -> String {
+        printable(self.path.file_name().unwrap_or_default())
+    }
+
+    /// What `jail` exited with, from the log. `None` while it runs, and if it was killed.
+    pub fn exit_status(&self) -> Result<Option<u8>, FileError> {
+        let text = std::fs::read(self.log()).map_err(FileError::at("read", &self.log()))?;
+        let last = text.split_inclusive(|byte| *byte == b'\n').next_back().unwrap_or_default();
+        let line = crate::read_lines(last).0.pop().and_then(Result::ok);
+        let line = line.filter(|line| line.kind == Kind::Run);
+        Ok(line.and_then(|line| line.target.strip_prefix("exit ")?.parse().ok()))
+    }
+
     pub fn about(&self) -> Result<About, RecordError> {
         let path = self.path.join(ABOUT);
         let about = record::load(&path)?;
@@ -156,7 +170,7 @@ impl Run {
     }
 }
 
-fn lock(folder: &Path, operation: FlockOperation) -> Result<File, FileError> {
+pub(crate) fn lock(folder: &Path, operation: FlockOperation) -> Result<File, FileError> {
     let dir = File::open(folder).map_err(FileError::at("open", folder))?;
     rustix::io::retry_on_intr(|| flock(&dir, operation)).map_err(FileError::at("lock", folder))?;
     Ok(dir)

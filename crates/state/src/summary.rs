@@ -43,7 +43,12 @@ impl Summary {
             _ => return,
         };
         let target = shorten(&event.target);
-        if group.events.iter().all(|known| known.target != target) {
+        // One config file can be refused for several keys, and each has a remedy of its own.
+        let is_about_key = matches!(event.remedy, Some(Remedy::GitKey(_)));
+        let is_same = |known: &Event| {
+            known.target == target && (!is_about_key || known.remedy == event.remedy)
+        };
+        if !group.events.iter().any(is_same) {
             group.is_cut |= group.events.len() == MAX_REMEMBERED;
             if !group.is_cut {
                 group.events.push(Event { target, rule: shorten(&event.rule), ..event.clone() });
@@ -82,8 +87,8 @@ impl Summary {
             for event in group.events.iter().take(MAX_SHOWN) {
                 let remedy = event.remedy.as_ref().map_or(String::new(), |remedy| {
                     let save = match remedy {
-                        Remedy::Host(_) | Remedy::Write(_) => " --save",
-                        Remedy::HostPort(_) => "",
+                        Remedy::Host(_) | Remedy::Write(_) | Remedy::GitKey(_) => " --save",
+                        Remedy::HostPort(_) | Remedy::WriteGrant(_) => "",
                     };
                     format!("\nto allow it: {}{save}", remedy_command(remedy, &self.folder))
                 });
@@ -110,6 +115,11 @@ pub fn remedy_command(remedy: &Remedy, folder: &Path) -> String {
     match remedy {
         Remedy::Host(host) => format!("jail allow {}", shell_word(host)),
         Remedy::HostPort(port) => format!("jail --host-port {port} -- …"),
+        Remedy::GitKey(key) => format!("jail allow --git-key {}", shell_word(key.to_string())),
+        Remedy::WriteGrant(path) => {
+            let path = shell_word(OsStr::from_bytes(path));
+            format!("make {path} outside, then: jail --write {path} -- …")
+        }
         Remedy::Write(path) => {
             let path = Path::new(OsStr::from_bytes(path));
             let short = path

@@ -2,6 +2,7 @@
 
 use jail_spec::Explain;
 use jail_spec::text::{hex, printable};
+use jail_spec::write_rules::TEMPORARY_PREFIX;
 use rustix::fs::{
     AtFlags, CWD, Mode, OFlags, ResolveFlags, mkdirat, openat, openat2, renameat, unlinkat,
 };
@@ -125,7 +126,7 @@ pub fn replace_at(
     mode: u32,
     fill: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {
-    let temporary = format!(".jail-{}", random_name()?);
+    let temporary = temporary_name()?;
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mut file = File::from(openat(&dir, &temporary, flags, Mode::RUSR)?);
     let install = || -> io::Result<()> {
@@ -178,11 +179,29 @@ pub fn remove_tree(top: &Path) -> io::Result<()> {
     fs::remove_dir_all(top)
 }
 
+/// A name for a file that is about to be renamed into place. The gate lets no run touch such a name.
+pub fn temporary_name() -> rustix::io::Result<String> {
+    Ok(format!("{TEMPORARY_PREFIX}{}", random_name()?))
+}
+
 /// Twelve unguessable hexadecimal digits.
 pub fn random_name() -> rustix::io::Result<String> {
     let mut bytes = [0; 6];
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
     Ok(hex(&bytes))
+}
+
+/// Which folder is at `name`. It is an error if anything else is there.
+pub fn folder_id(dir: impl AsFd, name: &Path) -> rustix::io::Result<jail_spec::undo::FolderId> {
+    use rustix::fs::{FileType, StatxFlags, statx};
+    let wanted = StatxFlags::TYPE | StatxFlags::INO | StatxFlags::BTIME;
+    let stat = statx(dir, name, AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH, wanted)?;
+    if !FileType::from_raw_mode(stat.stx_mode.into()).is_dir() {
+        return Err(Errno::NOTDIR);
+    }
+    let has_birth = stat.stx_mask & StatxFlags::BTIME.bits() != 0;
+    let born = has_birth.then_some((stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec));
+    Ok(jail_spec::undo::FolderId { inode: stat.stx_ino, born })
 }
 
 /// Marks the moment after which nothing from the run can have changed a file. The first mark stands.

@@ -1,4 +1,5 @@
 //! Records in a file that only grows. Each has a length and a checksum, so that damage shows.
+//! The gate writes them, and `jail diff` and `jail undo` read them.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -2,10 +2,13 @@
 //! all of its processes share: channels, `/proc`, safe file I/O and the dropping of privileges.
 
 pub mod channel;
+pub mod content;
 pub mod files;
 pub mod filter;
 pub mod frames;
+pub mod git_refs;
 pub mod kernel;
+pub mod lease;
 pub mod mark;
 pub mod net;
 mod poll;

@@ -1,4 +1,4 @@
-//! Giving up privileges. Every helper does that with these functions.
+//! Giving up privileges. These functions are the only way in which any helper does that.
 
 use caps::{CapSet, Capability};
 use rustix::io::Errno;

@@ -1,4 +1,5 @@
 //! Runs one of the user's programs outside the jail, where the project can't influence it.
+//! The supervisor uses it, and so does the egress process before it confines itself.
 
 use crate::search_path;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};

@@ -6,6 +6,8 @@ use seccompiler::sock_filter;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 const SYNC_WAKE_UP: libc::c_ulong = 1;
+/// `SECCOMP_FILTER_FLAG_RESTART_BEFORE_RECV`, which is new in Linux 7.4.
+const RESTART_BEFORE_RECV: libc::c_ulong = 1 << 6;
 
 fn load_with(program: &[sock_filter], flags: libc::c_ulong) -> Result<i64, Errno> {
     let len = u16::try_from(program.len()).map_err(|_| Errno::TOOBIG)?;
@@ -26,7 +28,11 @@ pub fn load_with_listener(program: &[sock_filter]) -> Result<OwnedFd, Errno> {
     // Once the gate has taken a call, no signal may restart it: it would be performed twice.
     let flags =
         libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-    let fd = load_with(program, flags)?;
+    // Until then, a signal should restart it and not fail it. An older kernel refuses that flag.
+    let fd = match load_with(program, flags | RESTART_BEFORE_RECV) {
+        Err(Errno::INVAL) => load_with(program, flags),
+        loaded => loaded,
+    }?;
     // SAFETY: the kernel has just made this descriptor for us.
     Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
 }
@@ -94,6 +100,17 @@ impl Listener {
         unsafe { self.ioctl(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) }.map(drop)
     }
 
+    /// Copies `fd` into the caller as `number`, in place of whatever that was. The call still waits.
+    pub fn give_as(
+        &self,
+        call: &Call,
+        fd: BorrowedFd<'_>,
+        number: i32,
+        close_on_exec: bool,
+    ) -> Result<i64, Errno> {
+        self.add_fd(call, fd, close_on_exec, libc::SECCOMP_ADDFD_FLAG_SETFD, number)
+    }
+
     /// Copies `fd` into the caller and returns its number there. With `answer`, that ends the call.
     pub fn give(
         &self,
@@ -102,11 +119,28 @@ impl Listener {
         close_on_exec: bool,
         answer: bool,
     ) -> Result<i64, Errno> {
+        self.add_fd(
+            call,
+            fd,
+            close_on_exec,
+            if answer { libc::SECCOMP_ADDFD_FLAG_SEND } else { 0 },
+            0,
+        )
+    }
+
+    fn add_fd(
+        &self,
+        call: &Call,
+        fd: BorrowedFd<'_>,
+        close_on_exec: bool,
+        flags: libc::c_ulong,
+        number: i32,
+    ) -> Result<i64, Errno> {
         let mut request = libc::seccomp_notif_addfd {
             id: call.id,
-            flags: if answer { libc::SECCOMP_ADDFD_FLAG_SEND as u32 } else { 0 },
+            flags: flags as u32,
             srcfd: fd.as_raw_fd() as u32,
-            newfd: 0,
+            newfd: number as u32,
             newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
         };
         // SAFETY: this request reads a `seccomp_notif_addfd`.

@@ -1,6 +1,6 @@
 //! What the user's own tools need inside: agents' settings and logins, and package registries.
 //!
-//! All of it runs in the supervisor, before the command starts or after it ends.
+//! All of it runs in the supervisor or in a subcommand, with the user's rights.
 
 #![forbid(unsafe_code)]
 

@@ -33,7 +33,8 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     jail_state::home::write(&host.private_home(), &layout.home_files)?;
     let specs = Specs { host, policy, workspace, mechanisms, layout };
     let command = arguments[2..].to_vec();
-    let mut spec = specs.sandbox(command, signals, LimitSpec::default(), &host.project_state());
+    let mut spec =
+        specs.sandbox(command, signals, LimitSpec::default(), &host.project_state()).unwrap();
 
     for mount in &mut spec.mounts {
         if arguments[0] == "landlock" {

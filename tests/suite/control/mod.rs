@@ -2,6 +2,7 @@
 
 mod explain;
 mod layers;
+mod lifting;
 mod risks;
 
 use jail_tests::fixtures::{Dns, Listener};

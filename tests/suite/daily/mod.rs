@@ -1,6 +1,11 @@
 //! What makes the jail pleasant to live in: live grants, the log, undo, limits and set-up.
 
+mod changed_code;
 mod limits;
 mod live;
+mod runs;
 mod setup;
 mod undo;
+mod undo_git;
+mod undo_model;
+mod undo_safety;

@@ -76,7 +76,8 @@ fn diff_shows_watched_files_first_as_text_and_says_what_is_not_covered() {
         .iter()
         .map(|line| line.split_whitespace().take(2).collect::<Vec<_>>().join(" "))
         .collect();
-    assert_eq!(words, ["added package.json", "changed a", "deleted b", "added node_modules/"]);
+    assert_eq!(words[0], "changed node_modules/:");
+    assert_eq!(words[1..], ["added package.json", "changed a", "deleted b", "added node_modules/"]);
     let patch = jail(&world, &["diff"]).ok();
     assert!(
         patch.contains("+second\\x1b[2J") && patch.contains("-first b") && !patch.contains('\x1b'),

@@ -153,10 +153,9 @@ fn a_worktree_config() {
         "git config core.repositoryformatversion 1; git config extensions.worktreeConfig true";
     refused("", &format!("{enable}; git config --worktree core.fsmonitor $P"));
     refused("", &format!("evil >.git/config.worktree; {enable}"));
-    refused(
-        "",
-        &format!("{enable}; git worktree add -q w; evil >.git/worktrees/w/config.worktree"),
-    );
+    // Git writes a new worktree's config in place, so the open succeeds and the content is refused.
+    let in_place = format!("{enable}; git worktree add -q w; evil >.git/worktrees/w/config.worktree");
+    assert!(plant("", &in_place).contains("config.worktree: core.fsmonitor could make git run"));
     let beside_head =
         "mkdir d sub; evil >d/config.worktree; cp .git/HEAD d; echo ../.git >d/commondir";
     refused("", &format!("{enable}; {beside_head}; echo gitdir: ../d >sub/.git"));

@@ -27,7 +27,9 @@ fn a_sticky_project_doesnt_widen_to_the_repository_around_it() {
 fn a_new_repository_around_a_masked_file_doesnt_uncover_it() {
     let world = World::new().in_mode(Mode::Namespaces).with_git();
     world.write("sub/.env", "canary");
-    world.inside("cd sub; git init -q; git add .env").ok();
+    // The mask can't be staged, but the name can.
+    let stage = "git update-index --add --cacheinfo 100644,$(echo x | git hash-object -w --stdin),.env";
+    world.inside(&format!("cd sub; git init -q; {stage}")).ok();
     assert!(
         world
             .jail(&[])

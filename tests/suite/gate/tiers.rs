@@ -55,10 +55,10 @@ fn watched_files_can_be_written_and_are_named_in_the_summary() {
 }
 
 #[test]
-fn dependency_folders_stay_out_of_the_summary() {
+fn a_dependency_folder_is_one_line_in_the_summary() {
     let world = World::new();
     let output = world.inside("mkdir -p node_modules/a/.vscode; cd node_modules/a; echo x >package.json; echo x >.vscode/tasks.json");
-    assert_eq!(output.exits(0).stderr, "");
+    assert_eq!(output.exits(0).stderr, "jail: changed node_modules/: 5 paths\n");
 }
 
 #[test]

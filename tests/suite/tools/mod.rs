@@ -3,12 +3,18 @@
 mod agents;
 mod builds;
 mod claude;
+mod claude_worktrees;
 mod cpython;
 mod dependencies;
 mod egress;
+mod hook_managers;
+mod host_tools;
+mod interrupts;
 mod kernels;
 mod npm;
+mod pnpm;
 mod programs;
+mod reftable;
 mod syscalls;
 
 /// The system's own, whichever one comes first on the `PATH`.

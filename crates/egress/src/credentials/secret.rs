@@ -1,4 +1,5 @@
 //! Reads a secret from where the policy says, and makes its placeholder.
+//! This happens before the egress process confines itself, with all of the user's rights.
 
 use jail_spec::network::{Credential, SecretSource};
 use jail_spec::secrets::{self, PLACEHOLDER_MARK};

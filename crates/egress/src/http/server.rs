@@ -3,12 +3,12 @@
 use super::forward;
 use super::session::{REQUEST_TIME, Scope, Session};
 use super::streams::{LengthWatch, Replay};
-use crate::body::{Body, MAX_HEAD, MAX_HEADERS, boxed, whole};
+use crate::body::{Body, MAX_HEAD, MAX_HEADERS, holding, whole};
 use crate::opening::OPENING_TIME;
 use crate::refusal::Refusal;
 use crate::sync::within;
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use hyper::header::{ACCEPT, CONNECTION, CONTENT_TYPE, EXPECT, HeaderMap, HeaderValue};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
@@ -32,7 +32,8 @@ async fn answer(
     request: Request<Incoming>,
 ) -> hyper::Result<Response<Body>> {
     session.asked.store(true, Ordering::Relaxed);
-    let mut request = request.map(boxed);
+    let unsent = session.begin_request(!request.body().is_end_stream());
+    let mut request = request.map(|body| holding(body, unsent));
     let json = wants_json(request.headers());
     let waits = request.headers_mut().remove(EXPECT).is_some();
     let refusal = match &session.scope {

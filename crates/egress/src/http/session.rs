@@ -5,6 +5,7 @@ use crate::reporter::Reporter;
 use crate::route::Route;
 use crate::state::Egress;
 use crate::sync::lock;
+use crate::uploads::Unsent;
 use crate::upstream::Pool;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
@@ -52,6 +53,8 @@ pub struct Session {
     pub(super) scope: Scope,
     pub(super) pool: Pool,
     pending: Mutex<Option<PendingRefusal>>,
+    /// Held until the first request takes it over.
+    unsent: Mutex<Option<Unsent>>,
     pub(super) asked: AtomicBool,
     pub(super) lengths_conflict: Arc<AtomicBool>,
 }
@@ -63,6 +66,7 @@ impl Session {
             scope,
             pool: Pool::default(),
             pending: Mutex::default(),
+            unsent: Mutex::default(),
             asked: AtomicBool::new(false),
             lengths_conflict: Arc::default(),
         }
@@ -70,6 +74,22 @@ impl Session {
 
     pub fn with_pending(self, pending: Option<PendingRefusal>) -> Self {
         Session { pending: Mutex::new(pending), ..self }
+    }
+
+    pub fn with_unsent(self, unsent: Unsent) -> Self {
+        Session { unsent: Mutex::new(Some(unsent)), ..self }
+    }
+
+    /// Keeps the egress process from leaving before a request has been passed on.
+    pub(super) fn begin_request(&self, has_body: bool) -> Unsent {
+        let first = lock(&self.unsent).take();
+        let unsent = first.unwrap_or_else(|| self.egress.upstream.uploads.begin());
+        match &self.scope {
+            Scope::Host(route) if has_body => unsent.bound_for(&route.target),
+            Scope::Proxy if has_body => unsent.bound_for("a server behind the proxy"),
+            _ => {}
+        }
+        unsent
     }
 
     /// `server` is a cleartext connection to the session's host.

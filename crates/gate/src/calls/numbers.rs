@@ -48,3 +48,6 @@ pub const SCHEDULING: &[(i64, u8)] = &[
 /// Calls that signal the thread or process in their first argument.
 pub const SIGNALS: &[i64] =
     &[libc::SYS_tkill, libc::SYS_tgkill, libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo];
+
+/// These come to the gate only when they are about [`STAGED_FD`](super::STAGED_FD).
+pub const ON_STAGED_FD: &[i64] = &[libc::SYS_fstat, libc::SYS_newfstatat, libc::SYS_close];

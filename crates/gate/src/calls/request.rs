@@ -2,6 +2,7 @@
 
 use super::arguments::{Arguments, NANOSECOND, only};
 use super::numbers::{SCHEDULING, SIGNALS, SYS_FCHMODAT2, SYS_RENAMEAT};
+use crate::files::checkout::StagedCall;
 use crate::files::{Attribute, New, Open};
 use crate::paths::{Caller, Lookup, Subject};
 use crate::processes::ProcessCall;
@@ -20,6 +21,7 @@ pub enum Request {
     Link(Subject, Lookup),
     Set(Subject, Attribute),
     Umask(u32),
+    OnStagedFd(StagedCall),
     Socket(SocketCall),
     Process(ProcessCall),
 }
@@ -86,6 +88,8 @@ pub fn decode(call: &Call, caller: &Caller) -> Result<Request, Errno> {
         libc::SYS_fremovexattr => {
             Request::Set(args.fd()?, Attribute::RemoveXattr(args.xattr_name()?))
         }
+        libc::SYS_fstat | libc::SYS_newfstatat => Request::OnStagedFd(StagedCall::Stat),
+        libc::SYS_close => Request::OnStagedFd(StagedCall::Close),
         libc::SYS_umask => Request::Umask(raw[0] as u32),
 
         libc::SYS_bind => Request::Socket(SocketCall::Bind(int(0), args.socket_address()?)),

@@ -1,7 +1,7 @@
 //! Making, removing, renaming and linking names.
 
-use super::git_files;
 use super::state::Files;
+use super::{beside, checkout, git_files, vetting};
 use crate::descriptors::{OwnFds, id_of, kind_of};
 use crate::paths::{Caller, Entry, Lookup, Place, Standing, Subject, search};
 use crate::reply::{DONE, Outcome, Reply};
@@ -26,20 +26,25 @@ fn is_empty(folder: &Entry) -> bool {
     search(folder, &mut |_, _| Err(Errno::NOTEMPTY.into())).is_ok()
 }
 
-/// Git abandons a whole checkout if it can't make a folder, but carries on past a file that it
-/// can't write. An empty folder runs nothing, so it doesn't matter who claims to be git. A file
+/// Git abandons a whole checkout if it can't make a folder.
+/// An empty folder runs nothing, so it doesn't matter who claims to be git. A file
 /// that the user has unprotected needs its folders too.
-fn is_harmless_folder(files: &Files, caller: &Caller, place: &Place) -> bool {
+fn is_harmless_folder(files: &mut Files, caller: &Caller, place: &Place) -> bool {
+    let Verdict::Protected(why) = files.rules.verdict(place) else { return false };
+    if !why.liftable {
+        return !files.rules.spec().is_sealed(&place.path)
+            && checkout::may_stage(files, caller, place).is_some();
+    }
     let rules = files.rules.spec();
     let leads_to_a_grant =
         || rules.unprotect.iter().any(|rule| rule.value.spells_out(&place.path, &rules.anchors));
-    matches!(files.rules.verdict(place), Verdict::Protected(why) if why.liftable)
-        && (leads_to_a_grant() || caller.is_named("git"))
+    leads_to_a_grant() || caller.is_named("git")
 }
 
 pub fn make(files: &mut Files, caller: &Caller, lookup: &Lookup, new: &New) -> Outcome {
     let entry = files.resolver.entry(caller, lookup)?;
     let Some(place) = &entry.place else { return leave_outside(files, &entry, false) };
+    beside::check(&files.rules, caller, lookup, &entry)?;
     let name = entry.as_written();
     files.adopt_umask(caller);
     match new {
@@ -59,10 +64,16 @@ pub fn make(files: &mut Files, caller: &Caller, lookup: &Lookup, new: &New) -> O
             files.check_new(&entry, place, Change::Create(kind))?;
             mknodat(&entry.dir, name, kind, Mode::from_raw_mode(*mode), 0)?;
         }
+        New::Link(target) if checkout::stage_link(files, caller, &entry, place, target)? => {
+            return DONE;
+        }
         New::Link(target) => {
             let change = Change::Create(FileType::Symlink);
+            crate::git::check_link(&mut files.rules, &files.resolver.roots, place, target)?;
             if crate::git::is_link_probe(&entry.name, target) {
                 files.rules.check_name(place, change)?;
+            } else if vetting::is_safe_link(files, place, target) {
+                files.check_place(&entry, place, change)?;
             } else {
                 files.check_new(&entry, place, change)?;
             }
@@ -83,8 +94,21 @@ fn leave_outside(files: &Files, entry: &Entry, must_exist: bool) -> Outcome {
 
 pub fn remove(files: &mut Files, caller: &Caller, lookup: &Lookup, flags: AtFlags) -> Outcome {
     let entry = files.resolver.entry(caller, lookup)?;
-    let Some(place) = &entry.place else { return leave_outside(files, &entry, true) };
-    let stat = entry.stat()?.ok_or(Errno::NOENT)?;
+    let Some(place) = &entry.place else {
+        // Mercurial and jj try to remove every parent of a deleted file, up to the project itself.
+        let is_top = |stat| files.resolver.roots.with_top(id_of(&stat)).is_some();
+        if entry.stat().ok().flatten().is_some_and(is_top) && flags.contains(AtFlags::REMOVEDIR) {
+            return Ok(Reply::Kernel);
+        }
+        return leave_outside(files, &entry, true);
+    };
+    let Some(stat) = entry.stat()? else {
+        // Git is removing a file that it believes it has written, so what is held for it can go.
+        if flags.is_empty() {
+            checkout::stage_removal(files, caller, place);
+        }
+        return Err(Errno::NOENT.into());
+    };
     let (kind, wants_folder) = (kind_of(&stat), flags.contains(AtFlags::REMOVEDIR));
     match (kind.is_dir(), wants_folder) {
         (true, false) if entry.trailing_slash => return Err(Errno::ISDIR.into()),
@@ -97,6 +121,7 @@ pub fn remove(files: &mut Files, caller: &Caller, lookup: &Lookup, flags: AtFlag
             return Err(Errno::NOTEMPTY.into());
         }
         (true, true) if is_harmless_folder(files, caller, place) => {}
+        (false, false) if checkout::stage_removal(files, caller, place) => return DONE,
         _ => files.check(&entry, place, Change::Remove(kind))?,
     }
     files.undo.displace(&entry, &stat, || unlinkat(&entry.dir, entry.as_written(), flags))?;
@@ -114,6 +139,7 @@ pub fn rename(
 ) -> Outcome {
     let from = files.resolver.entry(caller, from)?;
     // The kernel tries to search the first folder before it looks for the second.
+    let to_lookup = to;
     let to =
         files.resolver.entry(caller, to).map_err(|errno| from.unsearchable().unwrap_or(errno))?;
     let (Some(source), Some(target)) = (&from.place, &to.place) else {
@@ -122,6 +148,7 @@ pub fn rename(
     if source.root != target.root {
         return Err(Errno::XDEV.into());
     }
+    beside::check(&files.rules, caller, to_lookup, &to)?;
     let (moved, replaced) = (from.stat()?, to.stat()?);
     let moved = moved.ok_or(Errno::NOENT)?;
     let exchange = flags.contains(RenameFlags::EXCHANGE);
@@ -137,6 +164,9 @@ pub fn rename(
         && kind_of(&moved).is_file()
         && git_files::install_config(files, &from, &to, &moved)?
     {
+        return DONE;
+    }
+    if !exchange && vetting::rename(files, &from, &to, &moved)? {
         return DONE;
     }
     check_arrival(files, &from, &to, kind_of(&moved))?;
@@ -157,6 +187,10 @@ pub fn rename(
     }
     files.note_change(source);
     files.note_change(target);
+    files.dependencies.note_arrival(&files.rules, &to);
+    if exchange {
+        files.dependencies.note_arrival(&files.rules, &from);
+    }
     DONE
 }
 
@@ -191,6 +225,7 @@ pub fn link(files: &mut Files, caller: &Caller, from: &Subject, to: &Lookup) -> 
         // No folder can be linked, and the kernel knows which errno comes first.
         return Err(link(&files.resolver.own_fds).err().unwrap_or(Errno::PERM).into());
     }
+    vetting::check_hard_link(files, &object, target)?;
     // The new name could be used to write, so the old one has to allow that.
     files.check_object(&object, Change::Write)?;
     if git_files::is_lock_for_config(files, &object, &to) {
@@ -203,6 +238,7 @@ pub fn link(files: &mut Files, caller: &Caller, from: &Subject, to: &Lookup) -> 
         files.undo.protect_only_copy(origin, "".as_ref(), target)?;
     }
     link(&files.resolver.own_fds)?;
+    files.hard_links.note_link(&object, target);
     files.note_created(target);
     DONE
 }

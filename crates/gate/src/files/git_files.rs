@@ -39,7 +39,11 @@ pub fn create(
     let is_new_config = name.as_str() == "config"
         && is_config(&files.rules, place)
         && files.git.repositories.is_new(&entry.dir);
-    if !is_common_dir && !is_new_config {
+    // `git worktree add` copies this file from the worktree that it is run in.
+    let is_copied_config = name.as_str() == "config.worktree"
+        && git::is_worktree_slot(place.folder())
+        && is_config(&files.rules, place);
+    if !is_common_dir && !is_new_config && !is_copied_config {
         return Ok(None);
     }
     if entry.stat()?.is_some() {
@@ -113,8 +117,9 @@ fn report_not_installed(files: &Files, staged: &Staged, stop: Stop) {
 }
 
 fn install(files: &mut Files, staged: &mut Staged) -> Outcome<()> {
-    let text =
-        staged.read(MAX_CONFIG_BYTES).map_err(|error| files.rules.refuse(&staged.place, error))?;
+    let text = staged
+        .read(MAX_CONFIG_BYTES)
+        .map_err(|error| files.rules.refuse_with(&staged.place.path, error, None))?;
     if text == staged.seen {
         return Ok(());
     }

@@ -1,8 +1,8 @@
 //! Sizes, modes, owners, times and extended attributes. Landlock sees few of these, so the gate
 //! never leaves one to the kernel.
 
-use super::git_files;
 use super::state::Files;
+use super::{git_files, hard_links};
 use crate::paths::{Caller, Lookup, Object, Standing, Subject};
 use crate::reply::{DONE, Outcome, Stop};
 use crate::rules::Change;
@@ -52,6 +52,7 @@ pub fn set(
         (_, Attribute::Mode(mode)) if git_files::is_mode_probe(files, &object, *mode) => {}
         _ => files.check_object(&object, Change::Metadata)?,
     }
+    let object = hard_links::unshare(files, object, Change::Metadata)?;
     let name = DecInt::from_fd(&object.fd);
     let path = || format!("/proc/self/fd/{}", object.fd.as_raw_fd());
     match attribute {
@@ -100,6 +101,7 @@ pub fn truncate(files: &mut Files, caller: &Caller, lookup: &Lookup, length: i64
         jail_sys::signal::kill(caller.process, libc::SIGXFSZ)?;
         return Err(Errno::FBIG.into());
     }
+    let object = hard_links::unshare(files, object, Change::Write)?;
     files.before_write(&object)?;
     let fd = files
         .resolver

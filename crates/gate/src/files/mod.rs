@@ -1,14 +1,26 @@
 //! Changes to files. Each one is resolved, checked against the rules and git's structure, recorded
 //! for undo, and then made, in that order.
 
+mod beside;
+pub mod checkout;
+mod content_rules;
+mod dependencies;
+mod drafts;
 mod entries;
 mod git_files;
+mod hard_links;
 mod metadata;
 mod open;
+mod open_drafts;
+mod pending;
+mod shared_files;
 mod staged;
 mod state;
 mod undo;
+mod vetting;
 
+pub use dependencies::Dependencies;
+pub use drafts::settle;
 pub use entries::{New, link, make, remove, rename};
 pub use git_files::{finish_staged, install_staged};
 pub use metadata::{Attribute, set, truncate};

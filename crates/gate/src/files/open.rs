@@ -1,13 +1,15 @@
 //! Opening for writing.
 
-use super::git_files;
+use super::checkout::STAGED_FD;
 use super::state::Files;
+use super::{beside, checkout, git_files, hard_links, vetting};
 use crate::blocking;
 use crate::descriptors::id_of;
 use crate::paths::{Caller, Entry, Found, Lookup, Object, Place, Standing};
 use crate::reply::{Opened, Outcome, Reply, Stop};
 use crate::rules::Change;
-use jail_spec::EnforcedBy;
+use jail_spec::text::printable;
+use jail_spec::{EnforcedBy, Event, Kind};
 use jail_sys::seccomp::Call;
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, fcntl_getfl, fcntl_setfl, openat, openat2};
 use rustix::io::Errno;
@@ -41,6 +43,11 @@ impl Open {
 
     fn writes(&self) -> bool {
         self.flags.intersects(OFlags::WRONLY | OFlags::RDWR)
+    }
+
+    /// Access mode 3 asks for neither reading nor writing, so Landlock finds nothing to refuse.
+    fn is_for_ioctls(&self) -> bool {
+        self.has(OFlags::WRONLY | OFlags::RDWR)
     }
 
     fn has(&self, flags: OFlags) -> bool {
@@ -117,7 +124,9 @@ fn create_plain(files: &mut Files, caller: &Caller, open: &Open) -> Option<Opene
         return None;
     }
     let place = files.resolver.place_if_no_link(caller, *start, path)?;
-    if !files.is_routine(&place, Change::Create(FileType::RegularFile)) {
+    if !files.is_routine(&place, Change::Create(FileType::RegularFile))
+        || beside::misplaced(&files.rules, caller, &open.lookup, &place).is_some()
+    {
         return None;
     }
     files.adopt_umask(caller);
@@ -140,10 +149,22 @@ fn create(files: &mut Files, caller: &Caller, open: &Open, entry: Entry) -> Outc
         }
         return leave_open_to_kernel(files, open);
     };
+    beside::check(&files.rules, caller, &open.lookup, &entry)?;
     files.check_mode(place.root, open.mode.bits(), FileType::RegularFile)?;
     files.adopt_umask(caller);
     if let Some(stand_in) = git_files::create(files, &entry, &place, open.mode)? {
         return Ok(Reply::File(open.opened(stand_in)));
+    }
+    if let Some(stand_in) = checkout::stage_file(files, caller, &entry, open.mode.bits(), true)? {
+        let mut opened = open.opened(stand_in);
+        let is_free = caller.open_fd(STAGED_FD).is_err();
+        if is_free && open.has(OFlags::EXCL) && caller.is_named("git") {
+            opened.number = Some(STAGED_FD);
+        }
+        return Ok(Reply::File(opened));
+    }
+    if let Some(draft) = vetting::create(files, &entry, &place, open.flags, open.mode)? {
+        return Ok(Reply::File(open.opened(draft).closing_first()));
     }
     files.check_new(&entry, &place, Change::Create(FileType::RegularFile))?;
     // With `O_EXCL`, the kernel follows no link and opens nothing that is already there.
@@ -166,7 +187,7 @@ fn open_existing(
     call: &Call,
     caller: &Caller,
     open: &Open,
-    object: Object,
+    mut object: Object,
 ) -> Outcome {
     let (kind, flags) = (object.kind(), open.reopening());
     match kind {
@@ -174,6 +195,12 @@ fn open_existing(
         FileType::Symlink => return Err(Errno::LOOP.into()),
         FileType::Directory => return Err(Errno::ISDIR.into()),
         FileType::Socket => return Err(Errno::NXIO.into()),
+        FileType::CharacterDevice | FileType::BlockDevice if open.is_for_ioctls() => {
+            let path = files.resolver.own_fds.path_of(&object.fd)?;
+            let reason = "access mode 3 would open this device for ioctls, unseen by Landlock";
+            files.rules.reporter.report(Event::deny(Kind::File, printable(path), reason));
+            return Err(Stop::Refused);
+        }
         FileType::CharacterDevice | FileType::BlockDevice => {
             return match files.terminals.open(&files.resolver.own_fds, &object, flags)? {
                 Some(terminal) => Ok(Reply::File(open.opened(terminal).closing_first())),
@@ -181,6 +208,14 @@ fn open_existing(
             };
         }
         _ => {}
+    }
+    if let Standing::Named(entry) = &object.standing
+        && kind.is_file()
+        && open.has(OFlags::TRUNC)
+        && let Some(stand_in) =
+            checkout::stage_file(files, caller, entry, object.stat.st_mode, false)?
+    {
+        return Ok(Reply::File(open.opened(stand_in)));
     }
     let changes = open.writes() || open.has(OFlags::TRUNC);
     match &object.standing {
@@ -195,7 +230,11 @@ fn open_existing(
             return leave_open_to_kernel(files, open);
         }
         _ if changes => {
+            if let Some(draft) = vetting::open(files, &object, open.flags)? {
+                return Ok(Reply::File(open.opened(draft).closing_first()));
+            }
             files.check_object(&object, Change::Write)?;
+            object = hard_links::unshare(files, object, Change::Write)?;
             files.before_write(&object)?;
         }
         _ => {}
@@ -235,8 +274,12 @@ fn open_existing(
     Ok(Reply::File(opened))
 }
 
-/// An older Landlock lets a read-only open truncate, so the kernel mustn't be given one.
+/// An older Landlock lets a read-only open truncate, so the kernel mustn't be given one. Nor is it
+/// given access mode 3, since another thread could have made the path that of a device.
 fn leave_open_to_kernel(files: &Files, open: &Open) -> Outcome {
+    if open.is_for_ioctls() {
+        return Err(Errno::ACCESS.into());
+    }
     let is_plain_write = open.has(OFlags::WRONLY) != open.has(OFlags::RDWR);
     if files.truncate != EnforcedBy::Landlock && open.has(OFlags::TRUNC) && !is_plain_write {
         return Err(Errno::ACCESS.into());

@@ -1,5 +1,11 @@
 //! What the calls on files share: their state, and the checks and notes that they all make.
 
+use super::beside;
+use super::content_rules::{ContentRules, rule_for};
+use super::dependencies::Dependencies;
+use super::open_drafts::Drafts;
+use super::pending::Checkout;
+use super::shared_files::HardLinks;
 use super::staged::Staged;
 use super::undo::Undo;
 use crate::descriptors::{DELETED, FileId, id_of};
@@ -10,7 +16,7 @@ use crate::reply::{Outcome, Responder};
 use crate::rules::{Change, Rules};
 use crate::terminals::Terminals;
 use jail_spec::text::printable;
-use jail_spec::write_rules::{Area, Verdict};
+use jail_spec::write_rules::{Area, Fixed, Verdict};
 use jail_spec::{EnforcedBy, Event, Kind, Mechanisms};
 use rustix::fs::{FileType, Mode, OFlags, fcntl_getfl, fstat};
 use rustix::io::Errno;
@@ -32,9 +38,14 @@ pub struct Files {
     pub(super) resolver: Arc<Resolver>,
     pub(super) responder: Responder,
     pub(super) git: Git,
-    pub(super) undo: Undo,
+    pub undo: Undo,
+    pub dependencies: Dependencies,
+    pub(super) hard_links: HardLinks,
     pub(super) terminals: Terminals,
     pub(super) staged: Vec<Staged>,
+    pub(super) checkout: Checkout,
+    pub drafts: Drafts,
+    pub(super) content: ContentRules,
     pub(super) truncate: EnforcedBy,
     /// The gate's own umask, which is that of the last caller to make a file.
     pub(super) umask: u32,
@@ -50,6 +61,7 @@ impl Files {
         resolver: Arc<Resolver>,
         rules: Rules,
         undo: Undo,
+        dependencies: Dependencies,
         lock: Arc<RunLock>,
         responder: Responder,
     ) -> Self {
@@ -63,8 +75,13 @@ impl Files {
             resolver,
             responder,
             undo,
+            dependencies,
+            hard_links: HardLinks::default(),
             terminals: Terminals::new(mechanisms.mounts),
             staged: Vec::new(),
+            checkout: Checkout::default(),
+            drafts: Drafts::default(),
+            content: ContentRules::default(),
             truncate: mechanisms.truncate,
             umask: umask.bits(),
             output_files: output_files(),
@@ -80,8 +97,19 @@ impl Files {
         }
     }
 
-    /// Holds a change against the protected names and against git's structure.
+    /// Holds a change whose content the gate doesn't see against every rule.
     pub fn check(&mut self, entry: &Entry, place: &Place, change: Change) -> Outcome<()> {
+        self.check_place(entry, place, change)?;
+        self.content.check(&self.rules, entry, place, change)
+    }
+
+    /// Holds a change against the protected names and against git's structure.
+    pub(super) fn check_place(
+        &mut self,
+        entry: &Entry,
+        place: &Place,
+        change: Change,
+    ) -> Outcome<()> {
         self.rules.check_name(place, change)?;
         self.git.check(&self.rules, entry, place, change)
     }
@@ -106,6 +134,7 @@ impl Files {
     pub(super) fn is_routine(&self, place: &Place, change: Change) -> bool {
         matches!(self.rules.verdict(place), Verdict::Free | Verdict::Encloses)
             && !crate::git::is_concerned(&self.rules, place, change)
+            && rule_for(&self.rules, place).is_none()
     }
 
     /// Holds a change to an object's content or metadata against its name and its other names.
@@ -120,7 +149,11 @@ impl Files {
             return Ok(());
         }
         let is_nameless = matches!(object.standing, Standing::Nameless(_));
-        if is_nameless && !has_protected_name && !self.undo.holds(id) {
+        if is_nameless
+            && !has_protected_name
+            && !self.undo.holds(id)
+            && !self.drafts.has_adopted(&object.stat)
+        {
             return Ok(());
         }
         Err(Errno::ACCESS.into())
@@ -144,13 +177,21 @@ impl Files {
 
     pub(super) fn note_created(&mut self, place: &Place) {
         self.note_change(place);
+        self.checkout.note_created(place);
         self.undo.note_created(place);
     }
 
-    /// Names a change to a watched file, once.
+    /// Counts a change in a dependency folder, or names one to a watched file, once.
     pub(super) fn note_change(&mut self, place: &Place) {
+        self.dependencies.note_change(&self.rules, place);
         if self.rules.area(place) != Area::Work || self.reported.len() >= MAX_WATCHED {
             return;
+        }
+        for Fixed { path, reason, .. } in &self.rules.spec().run_from_dependencies {
+            let is_affected = place.path.starts_with(path) || path.starts_with(&place.path);
+            if is_affected && self.reported.insert(path.clone()) {
+                self.rules.reporter.report(Event::allow(Kind::File, printable(path), reason));
+            }
         }
         let Some(reason) = self.rules.spec().watch_reason(self.resolver.roots.relative(place))
         else {
@@ -174,7 +215,10 @@ impl Files {
             || name == ".";
         if path.is_absolute() && !is_noise {
             let reason = "it is outside the writable folders";
-            self.rules.reporter.report(Event::deny(Kind::File, printable(&path), reason));
+            let remedy = beside::remedy(&self.rules, &path);
+            self.rules
+                .reporter
+                .report(Event::deny(Kind::File, printable(&path), reason).with_remedy(remedy));
         }
     }
 }

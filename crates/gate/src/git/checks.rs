@@ -1,11 +1,14 @@
 //! Holds each change against the invariant.
 
+use super::allowlist;
 use super::config::{self, Repositories};
 use super::layout::{
-    GUARDED_FOLDERS, by_name, by_structure, git_dir_above, has, is_concerned, is_named, is_pinned,
-    is_repository, is_sample, is_surely_repository, is_worktree_slot, surely_has,
+    git_dir_above, has, is_named, is_pinned, is_repository, is_sample, is_surely_repository,
+    is_worktree_slot, surely_has,
 };
 use super::refusal::GitRefusal;
+use super::structure::{GUARDED_FOLDERS, by_name, by_structure, is_concerned};
+use super::{masks, worktrees};
 use crate::lock::RunLock;
 use crate::paths::{Entry, Place, Roots, search};
 use crate::reply::Outcome;
@@ -41,6 +44,8 @@ impl Git {
         place: &Place,
         change: Change,
     ) -> Outcome<()> {
+        masks::check(rules, place, change)?;
+        worktrees::check(rules, &self.repositories, place, change)?;
         if !is_concerned(rules, place, change) || rules.spec().is_lifted(&place.path) {
             return Ok(());
         }
@@ -49,6 +54,7 @@ impl Git {
             reason = self.guarded_name(rules, entry, place, change)?;
         }
         match reason {
+            Some(reason @ GitRefusal::Config) => Err(rules.refuse_with(&place.path, reason, None)),
             Some(reason) => Err(rules.refuse(place, reason)),
             None => Ok(()),
         }
@@ -103,6 +109,7 @@ impl Git {
                 if !is_surely_repository(dir)
                     && has(dir, if name.as_str() == "refs" { "objects" } else { "refs" })
                 {
+                    allowlist::check_new_git_dir(rules, &entry.parent()?, place)?;
                     self.adopt(rules, &entry.parent()?, place)?;
                 }
                 None
@@ -137,8 +144,9 @@ impl Git {
             return Ok(());
         }
         let source = from.place.as_ref().map_or(Path::new("/"), |place| &place.path);
-        let in_slot = target.path.parent().is_some_and(|parent| is_named(parent, "worktrees"));
-        if surely_has(source, &["commondir", "HEAD"]) && !in_slot {
+        let in_slot = worktrees::may_hold_slot(&target.path);
+        // A closed folder could be opened again in its new place, so it counts as holding both.
+        if has(source, "commondir") && has(source, "HEAD") && !in_slot {
             return Err(rules.refuse(target, GitRefusal::Pointer));
         }
         let in_git =
@@ -148,6 +156,7 @@ impl Git {
         {
             return Err(rules.refuse(target, GitRefusal::WorkTree));
         }
+        allowlist::check_contents(rules, from, target)?;
         if Name::new(&to.name).as_str() == ".git" && !is_surely_repository(source) {
             self.adopt(rules, from, target)?;
         } else if git_dir_above(rules.spec(), &target.path).is_some() {

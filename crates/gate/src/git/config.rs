@@ -1,19 +1,20 @@
 //! Vets a repository's config against what the repository was when the gate first met it.
 
-use super::layout::{is_git_dir, is_named};
+use super::branches;
+use super::layout::{is_git_dir, is_named, is_worktree_slot};
 use super::refusal::GitRefusal;
 use crate::descriptors::{FOLDER, FileId, HANDLE, id_of, kind_of};
 use crate::paths::{Entry, Place};
 use crate::reply::{Outcome, Stop};
 use crate::rules::Rules;
-use jail_spec::git_config::{Config, MAX_CONFIG_BYTES, Remotes, Vetter};
+use jail_spec::git_config::{self, Config, MAX_CONFIG_BYTES, Remotes, Vetter};
 use jail_spec::text::printable;
 use jail_spec::write_rules::{Area, Name};
-use jail_spec::{Event, Kind};
+use jail_spec::{Event, Kind, Remedy};
 use jail_sys::files::{read_regular, replace_at};
 use rustix::fs::{AtFlags, Mode, OFlags, fstat, openat, statat};
 use rustix::io::Errno;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io::{ErrorKind, Write};
 use std::os::fd::OwnedFd;
@@ -35,36 +36,52 @@ pub enum Origin {
 }
 
 #[derive(Default)]
-pub struct Repositories(HashMap<FileId, Origin>);
+pub struct Repositories {
+    origins: HashMap<FileId, Origin>,
+    new_slots: HashSet<FileId>,
+}
 
 impl Repositories {
     /// The inode may be used again.
     pub fn forget(&mut self, folder: FileId) {
-        self.0.remove(&folder);
+        self.origins.remove(&folder);
+        self.new_slots.remove(&folder);
     }
 
     pub fn note_new_folder(&mut self, entry: &Entry) {
-        if Name::new(&entry.name).as_str() != ".git" {
+        let is_git = Name::new(&entry.name).as_str() == ".git";
+        let is_slot =
+            entry.place.as_ref().is_some_and(|place| is_named(place.folder(), "worktrees"));
+        if !is_git && !is_slot {
             return;
         }
         // A folder that can't be examined counts as older than the run, which allows less.
-        if let Ok(Some(stat)) = entry.stat() {
-            self.0.insert(id_of(&stat), Origin::MadeInRun);
+        let Ok(Some(stat)) = entry.stat() else { return };
+        if is_git {
+            self.origins.insert(id_of(&stat), Origin::MadeInRun);
+        } else {
+            self.new_slots.insert(id_of(&stat));
         }
     }
 
+    /// Whether this `worktrees/NAME` was made during the run.
+    pub(super) fn is_new_slot(&self, slot: FileId) -> bool {
+        self.new_slots.contains(&slot)
+    }
+
     pub fn is_new(&self, dir: &OwnedFd) -> bool {
-        fstat(dir).is_ok_and(|stat| matches!(self.0.get(&id_of(&stat)), Some(Origin::MadeInRun)))
+        fstat(dir)
+            .is_ok_and(|stat| matches!(self.origins.get(&id_of(&stat)), Some(Origin::MadeInRun)))
     }
 
     /// Reads the folder's remotes, unless the gate has met it before.
     pub(super) fn remember(&mut self, rules: &Rules, dir: &OwnedFd) -> Outcome<Origin> {
         let id = id_of(&fstat(dir)?);
-        if let Some(origin) = self.0.get(&id) {
+        if let Some(origin) = self.origins.get(&id) {
             return Ok(origin.clone());
         }
         let origin = read_origin(rules, dir)?;
-        self.0.insert(id, origin.clone());
+        self.origins.insert(id, origin.clone());
         Ok(origin)
     }
 
@@ -77,7 +94,7 @@ impl Repositories {
         text: &[u8],
         place: &Place,
     ) -> Outcome<Vec<u8>> {
-        let unreadable = || rules.refuse(place, GitRefusal::UnreadableConfig);
+        let unreadable = || rules.refuse_with(&place.path, GitRefusal::UnreadableConfig, None);
         let mut remotes = match self.remember(rules, dir)? {
             Origin::MadeInRun => Remotes::default(),
             Origin::Existing(remotes) => remotes,
@@ -91,19 +108,24 @@ impl Repositories {
             .path
             .ancestors()
             .any(|dir| is_named(dir, "modules") && dir.parent().is_some_and(is_git_dir));
+        let (is_new, is_slot) = (self.is_new(dir), is_worktree_slot(place.folder()));
+        let is_copy = is_slot && is_worktree(dir) && old.entries.is_empty();
+        let copied = if is_copy { copied_entries(dir) } else { Vec::new() };
         let vetter = Vetter {
-            inert_keys: &rules.spec().inert_git_keys,
-            remotes: &remotes,
             // Agents keep snapshots in git folders in the home, and name the work tree on each call.
-            is_submodule: is_submodule || rules.area(place) == Area::Home,
+            drops_work_tree: is_submodule || is_copy || rules.area(place) == Area::Home,
+            is_new,
+            is_private: rules.area(place) != Area::Work,
+            may_be_bare: rules.area(place) != Area::Work || rules.spec().may_be_bare(is_new),
+            git_dir: Some(place.folder()),
+            copied: &copied,
+            ..Vetter::new(&rules.spec().git, &remotes)
         };
-        let text = vetter.vet(&old, text).map_err(|error| rules.refuse(place, error))?;
-        let new = Config::parse(&text).map_err(|error| rules.refuse(place, error))?;
-        let added = new
-            .entries
-            .iter()
-            .find(|entry| entry.is("remote.*.url") && !old.entries.contains(entry));
-        if let Some(entry) = added.filter(|_| !self.is_new(dir)) {
+        let text = vetter.vet(&old, text).map_err(|error| {
+            rules.refuse_with(&place.path, &error, error.key().cloned().map(Remedy::GitKey))
+        })?;
+        let new = Config::parse(&text).map_err(|_| unreadable())?;
+        for entry in vetter.notable(&old, &new) {
             let reason = format!("it gained {}", entry.name());
             rules.reporter.report(Event::allow(Kind::File, printable(&place.path), reason));
         }
@@ -121,7 +143,7 @@ impl Repositories {
     ) -> Outcome<()> {
         let dir = openat(&folder.dir, &folder.name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
         let id = id_of(&fstat(&dir)?);
-        let was_known = self.0.contains_key(&id);
+        let was_known = self.origins.contains_key(&id);
         let mut origin = Origin::MadeInRun;
         if is_worktree(&dir) {
             // A new worktree is bound by the remotes of the repository that it belongs to.
@@ -130,7 +152,7 @@ impl Repositories {
                 other => other,
             };
         }
-        self.0.entry(id).or_insert(origin);
+        self.origins.entry(id).or_insert(origin);
         let adopted = self.rewrite(rules, &dir, configs, blamed);
         if adopted.is_err() && !was_known {
             self.forget(id);
@@ -146,7 +168,10 @@ impl Repositories {
         blamed: &Place,
     ) -> Outcome<()> {
         for name in configs {
-            let place = Place { root: blamed.root, path: blamed.path.with_file_name(name) };
+            // A folder that is being renamed to `.git` is blamed itself, and otherwise a name in it.
+            let is_whole = is_named(&blamed.path, ".git");
+            let path = if is_whole { &blamed.path } else { blamed.folder() }.join(name);
+            let place = Place { root: blamed.root, path };
             let text = self.vet(rules, dir, b"", &read(dir, name)?, &place)?;
             replace(dir, name.as_os_str(), &text, DEFAULT_MODE)?;
         }
@@ -175,7 +200,18 @@ fn read_origin(rules: &Rules, dir: &OwnedFd) -> Outcome<Origin> {
         let Ok(config) = Config::parse(&text) else { return Ok(Origin::Unreadable) };
         whole.entries.extend(config.entries);
     }
-    Ok(Origin::Existing(Remotes::of(&whole, &rules.spec().inherited_remotes)))
+    let remotes = Remotes::of(&whole, &rules.spec().inherited_remotes);
+    let common_dir = if is_worktree(dir) { "../.." } else { "." };
+    Ok(Origin::Existing(remotes.with_branches(branches::list(dir, common_dir.as_ref()))))
+}
+
+/// The main worktree's own settings, less those that would mean something else in another folder.
+fn copied_entries(slot: &OwnedFd) -> Vec<git_config::Entry> {
+    // A file that can't be read vouches for no entry.
+    let text = read(slot, "../../config.worktree".as_ref()).unwrap_or_default();
+    let mut entries = Config::parse(&text).unwrap_or_default().entries;
+    entries.retain(|entry| !entry.section.starts_with("include") && !entry.is("core.bare"));
+    entries
 }
 
 /// The text of a config. A missing one is empty, as it is to git.

@@ -16,6 +16,14 @@ pub enum GitRefusal {
     Remote,
     #[error("git's config names a program here that the run could have written")]
     PlantedProgram,
+    #[error("version control doesn't need it, and a tool outside the jail could obey it")]
+    Unlisted,
+    #[error("that file's content has to be checked; copy the folder instead")]
+    Unvetted,
+    #[error("version control would write or read through this link outside the jail")]
+    ToolLink,
+    #[error("it would lead git outside the jail to a temporary folder whose hooks aren't checked")]
+    ScratchLink,
     #[error("the present config can't be read")]
     UnreadableConfig,
 }

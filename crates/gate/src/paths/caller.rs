@@ -179,6 +179,12 @@ impl Caller {
         }
     }
 
+    /// The words of its `cmdline` or its `environ`. It can rewrite both, so they prove nothing.
+    pub fn words(&self, file: &str) -> Vec<String> {
+        let text = read_text(&self.dir, file).unwrap_or_default();
+        text.split('\0').map(str::to_owned).collect()
+    }
+
     pub fn is_named(&self, name: &str) -> bool {
         read_text(&self.dir, "comm").is_ok_and(|comm| comm.trim_end() == name)
     }

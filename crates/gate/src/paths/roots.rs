@@ -40,6 +40,10 @@ impl Roots {
         &self.0[root]
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &OpenRoot> {
+        self.0.iter()
+    }
+
     /// The path from the top of the place's tree.
     pub fn relative<'a>(&self, place: &'a Place) -> &'a Path {
         let top = self.get(place.root).path.as_os_str();
@@ -56,7 +60,7 @@ impl Roots {
     }
 
     /// The tree whose top is this file.
-    pub(super) fn with_top(&self, id: FileId) -> Option<usize> {
+    pub fn with_top(&self, id: FileId) -> Option<usize> {
         self.0.iter().position(|root| root.id == id)
     }
 

@@ -12,15 +12,22 @@ use jail_resolve::trace::trace;
 use jail_spec::Rule;
 use jail_spec::network::HostRule;
 use jail_spec::text::printable;
+use jail_spec::write_rules::Selector;
 use jail_state::runs::Run;
 use std::path::{Path, PathBuf};
 
-pub fn run(target: Option<&str>, write: Option<&Path>, save: bool) -> Result {
+pub fn run(
+    target: Option<&str>,
+    write: Option<&Path>,
+    git_key: Option<&str>,
+    save: bool,
+) -> Result {
     require_outside("allow")?;
     let host = HostPaths::find()?;
-    let grant = match (target, write) {
+    let grant = match (target, git_key) {
         (Some(target), _) => Grant::Host(HostRule::parse_grant(target)?),
-        (_, path) => Grant::Write(resolve(&host, path.unwrap_or("".as_ref()))?),
+        (_, Some(key)) => Grant::GitKey(key.parse()?),
+        (None, None) => Grant::Write(resolve(&host, write.unwrap_or("".as_ref()))?),
     };
     let mut running = Run::all(&host.project_state())?;
     running.retain(Run::is_running);
@@ -64,9 +71,15 @@ fn save(host: &HostPaths, grant: &Grant) -> Result<()> {
             let text = if is_usual_port { rule.pattern.to_string() } else { rule.to_string() };
             policy_file::append(host, "network", "allow", &text)
         }
+        Grant::GitKey(key) => {
+            control::check_git_key(&policy, key)?;
+            policy_file::append(host, "git", "keys", &key.to_string())
+        }
         Grant::Write(path) => {
             let is_granted = |rule: &Rule<PathBuf>| path.starts_with(&rule.value);
             if path.starts_with(&host.project) || policy.filesystem.write.iter().any(is_granted) {
+                let rule = control::origin().rule(Selector::exactly(path)?);
+                policy.check_lift(&rule).map_err(|error| error.problem)?;
                 let pattern = policy_file::pattern_for(path)?;
                 return policy_file::append(host, "filesystem", "unprotect", &pattern);
             }

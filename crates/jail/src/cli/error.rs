@@ -16,6 +16,10 @@ pub enum CommandError {
     PlantedLink { link: PathBuf, end: PathBuf },
     #[error("no run is on record for {}", printable(.0))]
     NoRuns(PathBuf),
+    #[error("no run of this project has an id that starts or ends with {}", printable(.0))]
+    NoSuchRun(String),
+    #[error("{} could mean any of these runs: {}", printable(given), ids.join(", "))]
+    AmbiguousRun { given: String, ids: Vec<String> },
     #[error("only {count} runs are on record for {}", printable(project))]
     TooFarBack { count: usize, project: PathBuf },
     #[error("that run used mounts mode, which has no gate to record changes")]
@@ -34,6 +38,8 @@ impl Explain for CommandError {
                 &format!("if {} is what you mean, name that", printable(end))
             }
             CommandError::NoRuns(_) => "start one with: jail -- COMMAND",
+            CommandError::NoSuchRun(_) => "`jail runs` lists the ids",
+            CommandError::AmbiguousRun { .. } => "give more of the id",
             CommandError::TooFarBack { .. } => "use a smaller --back",
             CommandError::NotRecorded => "use git to see them",
             CommandError::NoProjectFile(_) => "there is nothing to trust",

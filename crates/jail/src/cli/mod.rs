@@ -1,13 +1,19 @@
 //! The subcommands. Each runs in the process that the user started, with the user's own rights.
 
 mod allow;
+mod changes;
+mod clean;
+mod dependencies;
+mod diff;
 mod doctor;
 mod error;
+mod held;
+mod install;
 mod policy;
-mod review;
 mod runs;
 mod setup;
 mod trust;
+mod undo;
 mod why;
 
 use crate::Result;
@@ -22,7 +28,9 @@ pub fn run(command: Command) -> Result {
         Command::Policy(command) => policy::run(command),
         Command::Trust { yes, revoke } => trust::run(yes, revoke),
         Command::Why { question, options } => why::run(&question, &options),
-        Command::Audit { json, wrapper } => Ok(jail_audit::audit(json, &wrapper)?),
+        Command::Audit { json, wrapper } => {
+            Ok(jail_audit::audit(json, &wrapper, &policy::risky_lifts())?)
+        }
         Command::AuditProbe { arguments } => Ok(jail_audit::probe(&arguments)?),
         Command::Doctor { json } => doctor::run(json),
         Command::Verify => Ok(jail_audit::verify()?),
@@ -31,13 +39,18 @@ pub fn run(command: Command) -> Result {
             EnforceAction::Status => Enforce::Status,
             EnforceAction::Remove => Enforce::Remove,
         })?),
-        Command::Ps => runs::ps(),
-        Command::Allow { host, write, save } => allow::run(host.as_deref(), write.as_deref(), save),
-        Command::Log { json, follow, which } => runs::log(json, follow, which.back),
-        Command::Diff { stat, which } => review::diff(stat, which.back),
-        Command::Undo { yes, paths, which } => review::undo(yes, &paths, which.back),
-        Command::Clean { logins: true, .. } => runs::forget_logins(),
-        Command::Clean { runs_only, .. } => runs::clean(runs_only),
+        Command::Hooks(command) => crate::hooks::run(command),
+        Command::Ps { json } => runs::ps(json),
+        Command::Runs { json } => runs::list(json),
+        Command::Allow { host, write, git_key, save } => {
+            allow::run(host.as_deref(), write.as_deref(), git_key.as_deref(), save)
+        }
+        Command::Log { json, follow, which } => runs::log(json, follow, &which),
+        Command::Diff { stat, json, which } => diff::diff(stat, json, &which),
+        Command::Undo { yes, paths, which } => undo::undo(yes, &paths, &which),
+        Command::Redo { yes } => undo::redo(yes),
+        Command::Clean(options) => clean::run(&options),
+        Command::Review(review) => held::run(&review),
         Command::Generate(what) => setup::generate(what),
     }
 }

@@ -89,3 +89,11 @@ fn check(file: Option<&Path>) -> Result {
     }
     Ok(has_findings.into())
 }
+
+/// For the audit: each entry of `unprotect` that a launch here would take the risk for.
+pub fn risky_lifts() -> Vec<String> {
+    let load = |host: HostPaths| jail_resolve::load(&host, Request::default());
+    // A policy that can't be read starts no jail, and so lifts nothing.
+    let Ok(loaded) = HostPaths::find_anywhere().and_then(load) else { return Vec::new() };
+    loaded.policy.risky_lifts().map(|rule| format!("{} ({})", rule.value, rule.origin)).collect()
+}

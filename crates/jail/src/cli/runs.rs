@@ -1,50 +1,170 @@
-//! `jail ps`, `jail log` and `jail clean`.
+//! `jail runs`, `jail ps` and `jail log`, and the choice of a run.
 
 use super::error::{CommandError, require_outside};
 use crate::Result;
-use crate::output::{print, print_json_line, say};
+use crate::arguments::Which;
+use crate::output::{print, print_json, print_json_line, say};
 use jail_resolve::HostPaths;
+use jail_spec::Mode;
 use jail_spec::text::printable;
-use jail_state::runs::{Run, remove_abandoned};
-use jail_state::{folders, read_lines};
-use jail_sys::files::{FileError, remove_tree};
-use jail_tools::agent;
+use jail_state::dependencies::{self, Dependencies};
+use jail_state::runs::{About, Run};
+use jail_state::{folders, moves, read_lines, undo};
+use jail_sys::files::FileError;
+use serde::Serialize;
+use serde_json::json;
 use std::io::Read;
+use std::path::PathBuf;
 
-/// This project's latest run, or one that many before it.
-pub fn chosen(host: &HostPaths, back: usize) -> Result<Run> {
-    let runs = Run::all(&host.project_state())?;
-    let (count, project) = (runs.len(), host.project.clone());
-    match runs.into_iter().rev().nth(back) {
-        Some(run) => Ok(run),
-        None if count == 0 => Err(CommandError::NoRuns(project).into()),
-        None => Err(CommandError::TooFarBack { count, project }.into()),
-    }
+const MAX_VANISHED: usize = 3;
+
+/// A line of `jail runs`. What a damaged run can't tell is `None`.
+#[derive(Serialize)]
+struct Listed {
+    id: String,
+    time: Option<String>,
+    command: Option<String>,
+    mode: Option<Mode>,
+    running: bool,
+    status: Option<u8>,
+    files_changed: Option<usize>,
+    dependency_folders_changed: Option<usize>,
 }
 
-pub fn ps() -> Result {
-    require_outside("ps")?;
-    let row = |pid: &str, started: &str, mode: &str, command: &str, project: &str| {
-        print(printable(format!("{pid:>7}  {started:<20}  {mode:<10}  {command:<12}  {project}")));
-    };
-    row("PID", "STARTED", "MODE", "COMMAND", "PROJECT");
-    for project in folders::project_states(&HostPaths::find_anywhere()?.state_dir)? {
-        for run in Run::all(&project)?.iter().filter(|run| run.is_running()) {
-            match run.about() {
-                Ok(about) => {
-                    let (pid, mode) = (about.pid.to_string(), about.mode.to_string());
-                    row(&pid, &about.started, &mode, &about.command, &about.project);
-                }
-                Err(error) => say(format!("a running jail isn't listed: {error}")),
-            }
+/// A line of `jail ps`.
+#[derive(Serialize)]
+struct Running {
+    id: String,
+    #[serde(flatten)]
+    about: About,
+}
+
+/// The project's state folder, which has followed the project if that was moved.
+pub fn project_state(host: &HostPaths) -> Result<PathBuf> {
+    if let Some(notice) = crate::moved::follow(host)? {
+        say(notice);
+    }
+    Ok(host.project_state())
+}
+
+/// The run of this project that `--run` or `--back` names, and by default the latest.
+pub fn chosen(host: &HostPaths, which: &Which) -> Result<Run> {
+    let runs = Run::all(&project_state(host)?)?;
+    let (count, project) = (runs.len(), host.project.clone());
+    if count == 0 {
+        return Err(CommandError::NoRuns(project).into());
+    }
+    if let Some(id) = &which.run {
+        return Ok(with_id(runs, id)?);
+    }
+    Ok(runs.into_iter().rev().nth(which.back).ok_or(CommandError::TooFarBack { count, project })?)
+}
+
+fn with_id(mut runs: Vec<Run>, given: &str) -> Result<Run, CommandError> {
+    if runs.iter().any(|run| run.id() == given) {
+        runs.retain(|run| run.id() == given);
+    }
+    runs.retain(|run| run.id().starts_with(given) || run.id().ends_with(given));
+    if runs.len() > 1 {
+        let ids = runs.iter().rev().map(Run::id).collect();
+        return Err(CommandError::AmbiguousRun { given: given.to_owned(), ids });
+    }
+    runs.pop().ok_or_else(|| CommandError::NoSuchRun(given.to_owned()))
+}
+
+pub fn list(json: bool) -> Result {
+    require_outside("runs")?;
+    let host = HostPaths::find()?;
+    let runs: Vec<Listed> = Run::all(&project_state(&host)?)?.iter().rev().map(listed).collect();
+    if json {
+        print_json(&json!({ "version": 1, "project": printable(&host.project), "runs": runs }))?;
+        return Ok(0);
+    }
+    if runs.is_empty() {
+        say(CommandError::NoRuns(host.project.clone()));
+        for gone in moves::vanished(&host.state_dir)?.iter().take(MAX_VANISHED) {
+            say(format!("{} is gone; its runs are in {}", gone.project, printable(&gone.state)));
         }
+        return Ok(0);
+    }
+    let row = |id: &str, time: &str, command: &str, status: &str, changed: &str| {
+        print(printable(format!("{id:<30}  {time:<20}  {command:<12}  {status:<9}  {changed}")));
+    };
+    row("ID", "TIME", "COMMAND", "STATUS", "FILES CHANGED");
+    for run in &runs {
+        let status = match run.status {
+            _ if run.running => "running".into(),
+            Some(status) => format!("exit {status}"),
+            None => "cut short".into(),
+        };
+        let mut changed = run.files_changed.map_or("?".into(), |count| count.to_string());
+        if let Some(folders @ 1..) = run.dependency_folders_changed {
+            changed += &format!(", and {folders} dependency folder(s)");
+        }
+        let [time, command] = [&run.time, &run.command].map(|text| text.as_deref().unwrap_or("?"));
+        row(&run.id, time, command, &status, &changed);
     }
     Ok(0)
 }
 
-pub fn log(json: bool, follow: bool, back: usize) -> Result {
+fn listed(run: &Run) -> Listed {
+    let about = unless_damaged(run.about());
+    let mut listed = Listed {
+        id: run.id(),
+        time: about.as_ref().map(|about| about.started.clone()),
+        command: about.as_ref().map(|about| about.command.clone()),
+        mode: about.map(|about| about.mode),
+        running: run.is_running(),
+        status: unless_damaged(run.exit_status()).flatten(),
+        files_changed: None,
+        dependency_folders_changed: None,
+    };
+    if listed.mode.is_none_or(|mode| mode.records_changes()) {
+        listed.files_changed = unless_damaged(count_changes(run));
+        let Dependencies { folders, damage } = dependencies::read(&run.path);
+        listed.dependency_folders_changed = unless_damaged(damage.map_or(Ok(folders.len()), Err));
+    }
+    listed
+}
+
+fn count_changes(run: &Run) -> Result<usize, FileError> {
+    undo::count_changes(&run.path).map_err(FileError::at("read", &run.path))
+}
+
+/// One damaged run mustn't hide the others.
+fn unless_damaged<T>(read: Result<T, impl std::fmt::Display>) -> Option<T> {
+    read.inspect_err(|error| say(error)).ok()
+}
+
+pub fn ps(json: bool) -> Result {
+    require_outside("ps")?;
+    let mut jails = Vec::new();
+    for project in folders::project_states(&HostPaths::find_anywhere()?.state_dir)? {
+        for run in Run::all(&project)?.iter().filter(|run| run.is_running()) {
+            match run.about() {
+                Ok(about) => jails.push(Running { id: run.id(), about }),
+                Err(error) => say(format!("a running jail isn't listed: {error}")),
+            }
+        }
+    }
+    if json {
+        print_json(&json!({ "version": 1, "jails": jails }))?;
+        return Ok(0);
+    }
+    let row = |pid: &str, started: &str, mode: &str, command: &str, project: &str| {
+        print(printable(format!("{pid:>7}  {started:<20}  {mode:<10}  {command:<12}  {project}")));
+    };
+    row("PID", "STARTED", "MODE", "COMMAND", "PROJECT");
+    for Running { about, .. } in &jails {
+        let (pid, mode) = (about.pid.to_string(), about.mode.to_string());
+        row(&pid, &about.started, &mode, &about.command, &about.project);
+    }
+    Ok(0)
+}
+
+pub fn log(json: bool, follow: bool, which: &Which) -> Result {
     require_outside("log")?;
-    let run = chosen(&HostPaths::find()?, back)?;
+    let run = chosen(&HostPaths::find()?, which)?;
     let mut file = std::fs::File::open(run.log()).map_err(FileError::at("read", &run.log()))?;
     let (mut pending, mut damaged) = (Vec::new(), 0);
     loop {
@@ -68,41 +188,5 @@ pub fn log(json: bool, follow: bool, back: usize) -> Result {
     if damaged > 0 {
         say(format!("{damaged} damaged line(s) of {} were passed over", printable(run.log())));
     }
-    Ok(0)
-}
-
-pub fn forget_logins() -> Result {
-    require_outside("clean")?;
-    print(format!("forgot {} login(s)", agent::forget_logins(&HostPaths::find_anywhere()?)?));
-    Ok(0)
-}
-
-/// Trust records stay, and so does the list of files that were masked: both only protect.
-pub fn clean(runs_only: bool) -> Result {
-    require_outside("clean")?;
-    agent::collect_logins(&HostPaths::find_anywhere()?)?;
-    let (mut homes, mut removed) = (0, 0);
-    for project in folders::project_states(&HostPaths::find_anywhere()?.state_dir)? {
-        let is_launching = remove_abandoned(&project)?;
-        let (running, finished): (Vec<Run>, Vec<Run>) =
-            Run::all(&project)?.into_iter().partition(Run::is_running);
-        for run in finished {
-            run.remove()?;
-            removed += 1;
-        }
-        let home = folders::private_home(&project);
-        if let Some(run) = running.first() {
-            say(format!(
-                "kept the home of {}, where a jail is running",
-                run.about().map_or(printable(&project), |about| about.project)
-            ));
-        } else if is_launching {
-            say(format!("kept the home of {}, where a jail is starting", printable(&project)));
-        } else if !runs_only && home.exists() {
-            remove_tree(&home).map_err(FileError::at("remove", &home))?;
-            homes += 1;
-        }
-    }
-    print(format!("removed {homes} private home(s) and {removed} run(s)"));
     Ok(0)
 }

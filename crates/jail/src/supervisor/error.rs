@@ -29,6 +29,8 @@ pub enum Error {
     Syslog { origin: Origin, source: io::Error },
     #[error("THE PROJECT MAY HOLD PLANTED FILES: the check at exit failed: {}", .0.cause)]
     NotQuarantined(Failure),
+    #[error("a path that the hook needs now leads to {}", printable(.0))]
+    GrantMoved(PathBuf),
     #[error("the egress process died, so the run was ended")]
     EgressDied,
     #[error("{0} sent a message out of turn, so the run was ended")]
@@ -60,6 +62,7 @@ impl Explain for Error {
                 "run as another user, or under `systemd-run --scope -p Delegate=yes`, or remove the limit"
             }
             Error::Cgroup { .. } => "mend the cgroup's delegation, or remove the limits",
+            Error::GrantMoved(_) => "find out what made that link; `jail ps` lists running jails",
             Error::Publish { .. } => "free the port, or choose another",
             Error::Syslog { .. } => "start syslog or journald, or remove `log.syslog`",
             Error::NotQuarantined(_) => {

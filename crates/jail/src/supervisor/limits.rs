@@ -9,7 +9,7 @@ use std::time::Duration;
 /// How long the command has to end, once it is past `limits.time`.
 const GRACE: Duration = Duration::from_secs(5);
 /// Init's main thread and the gate.
-const THREADS_OF_INIT: u64 = 2;
+const THREADS_OF_INIT: u64 = 1 + jail_gate::THREADS as u64;
 
 pub struct PreparedLimits {
     pub spec: LimitSpec,

@@ -6,6 +6,7 @@ use crate::Result;
 use crate::control::{self, Answer, Grant, GrantError};
 use jail_launcher::Init;
 use jail_policy::Policy;
+use jail_spec::git_config::GitKey;
 use jail_spec::messages::{EgressCommand, InitCommand};
 use jail_spec::network::HostRule;
 use jail_spec::write_rules::{Area, Selector, Verdict};
@@ -38,6 +39,7 @@ impl<'a> LiveGrants<'a> {
         let (sent, waiting) = match &grant {
             Grant::Host(rule) => (self.allow_host(rule, egress), &mut self.waiting_for_egress),
             Grant::Write(path) => (self.allow_write(path, init), &mut self.waiting_for_gate),
+            Grant::GitKey(key) => (self.allow_git_key(key, init), &mut self.waiting_for_gate),
         };
         match sent {
             Ok(()) => {
@@ -67,6 +69,14 @@ impl<'a> LiveGrants<'a> {
         Ok(egress.send(&EgressCommand::Allow(control::origin().rule(rule.clone())))?)
     }
 
+    fn allow_git_key(&self, key: &GitKey, init: &Init) -> Result<()> {
+        control::check_git_key(self.policy, key)?;
+        if self.spec.gate.is_none() {
+            return Err(GrantError::NoGate.into());
+        }
+        Ok(init.send(&InitCommand::AllowGitKey(key.clone()))?)
+    }
+
     fn allow_write(&self, path: &Path, init: &Init) -> Result<()> {
         let out_of_reach = || GrantError::NotWritable(path.to_owned());
         let rules = &self.spec.gate.as_ref().ok_or_else(out_of_reach)?.rules;
@@ -77,6 +87,7 @@ impl<'a> LiveGrants<'a> {
             return Err(GrantError::NotLiftable { path: path.to_owned(), objection }.into());
         }
         let rule = control::origin().rule(Selector::exactly(path)?);
+        self.policy.check_lift(&rule).map_err(|error| error.problem)?;
         Ok(init.send(&InitCommand::Unprotect(rule))?)
     }
 }

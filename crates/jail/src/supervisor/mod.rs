@@ -2,9 +2,13 @@
 //! starts the helpers, and tidies up after them. [`run`] is the whole launch, in order.
 
 mod agent;
+mod baselines;
 pub mod cgroup;
+mod changed_code;
+mod drain;
 mod egress;
 mod error;
+mod hook_run;
 mod learn;
 mod limits;
 mod live_grants;
@@ -13,11 +17,13 @@ mod post_run;
 mod report;
 mod session;
 mod signals;
+mod staged_changes;
 mod terminal;
 
 use crate::Result;
 use crate::arguments::Launch;
 use crate::inputs::Inputs;
+use baselines::Baselines;
 use cgroup::Cgroup;
 use egress::Egress;
 use error::Error;
@@ -35,6 +41,7 @@ use post_run::Snapshot;
 use report::Reporter;
 use session::Session;
 use signals::Signals;
+use staged_changes::StagedChanges;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::UnixListener;
 use terminal::Terminal;
@@ -58,9 +65,11 @@ pub fn run(launch: &Launch) -> Result {
     // 2. Resolve the policy, the mode, and what the jail will hold.
     let inputs = Inputs::read(&launch.options, &launch.command)?;
     let Inputs { host, policy, workspace, .. } = &inputs;
+    hook_run::check_grants(launch, policy)?;
     let Chosen { mechanisms, init, for_egress, notice: mode_notice } = attempt.settle(policy)?;
     check_published_ports(policy, &mechanisms)?;
     // The state folder comes first, because the layout hides it.
+    let move_notice = crate::moved::follow(host)?;
     jail_state::project::prepare(&host.state_dir, &host.project)?;
     let places = Places::new(host, workspace, &mechanisms)?;
     let extras = inputs.extras(&launch.options, &launch.command);
@@ -68,12 +77,13 @@ pub fn run(launch: &Launch) -> Result {
     jail_state::masks::remember(&host.project_state(), &layout.masks)?;
     jail_state::home::write(&host.private_home(), &layout.home_files)?;
     let limits = limits::prepare(&policy.limits, &mechanisms)?;
-    let pending = PendingRun::create(&host.project_state())?;
+    let store = hook_run::run_store(launch, host);
+    let pending = PendingRun::create(&store)?;
 
     // 3. Build the specs. Nothing changes them afterwards.
     let specs = Specs { host, policy, workspace, mechanisms: &mechanisms, layout: &layout };
     let arguments = agent::arguments(launch, policy);
-    let spec = specs.sandbox(arguments, signal_state, limits.spec, &pending.run().path);
+    let spec = specs.sandbox(arguments, signal_state, limits.spec, &pending.run().path)?;
     let egress_spec = specs.egress(inputs.discovery.registries.clone())?;
 
     // 4. Have init build the jail, and start the egress process.
@@ -82,6 +92,10 @@ pub fn run(launch: &Launch) -> Result {
     let mut reporter = Reporter::new(launch, host, policy, pending.run())?;
     let control = listen_for_grants(pending.run())?;
     let snapshot = Snapshot::take(specs)?;
+    let run_id = pending.run().id();
+    let baselines = Baselines::record(host, &layout.rules, &run_id)?;
+    let reminder = baselines::reminder(&baselines.proposals(), &reporter)?;
+    let mut staged = StagedChanges::new(baselines.historian_spec(), baselines.proposals(), &run_id);
 
     // 5. Wait until every wall is up.
     let handles = init.wait_until_ready()?;
@@ -89,15 +103,17 @@ pub fn run(launch: &Launch) -> Result {
     let placeholders = &network.variables;
     let (mut logins, import_notices) =
         import_agent_config(host, policy, workspace, &layout.places, &inputs.logins, placeholders)?;
-    let notices: [&[Notice]; 6] = [
+    let notices: [&[Notice]; 7] = [
         mode_notice.as_slice(),
         &inputs.notices,
         &layout.notices,
         limits.notice.as_slice(),
         &import_notices,
         &network.notices,
+        reminder.as_slice(),
     ];
-    for notice in notices.into_iter().flatten() {
+    let notices = notices.into_iter().flatten().chain(&move_notice);
+    for notice in notices.filter(|it| it.is_weakening || !launch.is_hook) {
         reporter.notice(notice);
     }
 
@@ -112,6 +128,7 @@ pub fn run(launch: &Launch) -> Result {
         signals,
         grants: LiveGrants::new(control, policy, &spec),
         overmounts: handles.map(|handles| OvermountWatcher::new(specs.overmounts(), handles)),
+        staged: &mut staged,
         reporter: &mut reporter,
         time_limit: policy.limits.time.as_ref(),
     };
@@ -123,10 +140,11 @@ pub fn run(launch: &Launch) -> Result {
         terminal.reclaim();
     }
     let checked = snapshot.check(&run, &mut reporter);
+    baselines.close(&staged.finish(&reporter), &mut reporter);
     let ended = ended.and_then(|status| checked.map(|()| status));
     agent::return_logins(logins, &reporter);
     reporter.finish(&ended);
-    post_run::tidy_up(host, &run, &reporter);
+    post_run::tidy_up(&store, &run, &reporter);
     ended
 }
 

@@ -4,13 +4,13 @@ use super::error::Error;
 use super::report::Reporter;
 use crate::Result;
 use crate::output::say;
+use crate::progress::Bar;
+use jail_resolve::Specs;
 use jail_resolve::post_run_check::{ProtectedNames, RepositorySnapshot};
-use jail_resolve::{HostPaths, Specs};
 use jail_spec::{Failure, Notice};
 use jail_state::runs::{self, Run};
 use jail_state::{quarantine, remotes};
 use jail_sys::files::FileError;
-use std::fs::File;
 
 pub struct Snapshot<'a> {
     specs: Specs<'a>,
@@ -22,7 +22,7 @@ pub struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     #[tracing::instrument(name = "take_snapshot", level = "debug", skip_all)]
     pub fn take(specs: Specs<'a>) -> Result<Self> {
-        let repository = RepositorySnapshot::take(specs.host, specs.workspace)?;
+        let repository = RepositorySnapshot::take(specs.host)?;
         let mut protected_names = None;
         if !specs.mechanisms.has_gate() {
             protected_names = Some(find_protected_names(specs)?);
@@ -33,10 +33,9 @@ impl<'a> Snapshot<'a> {
     /// An error means that a planted file may be left in the project. The other checks only inform.
     #[tracing::instrument(name = "post_run_check", level = "debug", skip_all)]
     pub fn check(self, run: &Run, reporter: &mut Reporter) -> Result<()> {
-        // Init makes this mark too, unless it was killed.
-        if let Err(error) = File::open(&run.path).and_then(jail_sys::files::mark_end_of_changes) {
+        if let Err(error) = jail_state::undo::seal(&run.path, &Bar::new(!reporter.is_quiet())) {
             warn(
-                "undo may take your next edits for the run's",
+                "undo will have to go by the files' times to tell your next edits from the run's",
                 FileError::at("write in", &run.path)(error),
             );
         }
@@ -44,9 +43,9 @@ impl<'a> Snapshot<'a> {
         if let Err(failure) = self.remember_added_remotes() {
             warn("can't tell whether the run added a remote: check `git remote -v`", failure);
         }
-        match self.repository.staged_over_protected(&self.specs.layout.rules, &run.path) {
-            Ok(paths) => reporter.staged(&paths),
-            Err(error) => warn("can't tell whether the run staged a protected file", error),
+        let Specs { host, workspace, .. } = self.specs;
+        if let Err(failure) = super::changed_code::report(host, workspace, run, reporter) {
+            warn("can't tell whether the run changed code that you run", failure);
         }
         quarantined.map_err(|failure| Error::NotQuarantined(failure).into())
     }
@@ -75,10 +74,10 @@ fn warn(consequence: &str, failure: impl Into<Failure>) {
 }
 
 /// Removes the control socket and the oldest runs.
-pub fn tidy_up(host: &HostPaths, run: &Run, reporter: &Reporter) {
+pub fn tidy_up(store: &std::path::Path, run: &Run, reporter: &Reporter) {
     // This is clean-up: nobody listens on the socket any more, and it goes with its folder.
     let _ = std::fs::remove_file(run.control_socket());
-    if let Err(error) = runs::prune(&host.project_state(), run.changed_files()) {
+    if let Err(error) = runs::prune(store, run.changed_files()) {
         let notice = Notice::new(format!("older runs weren't removed: {error}"));
         reporter.notice(&notice.with_remedy("`jail clean --runs-only` tries again"));
     }

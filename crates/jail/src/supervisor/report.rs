@@ -57,6 +57,10 @@ impl Reporter {
         })
     }
 
+    pub fn is_quiet(&self) -> bool {
+        self.is_quiet
+    }
+
     pub fn notice(&self, notice: &Notice) {
         if notice.is_weakening || !self.is_quiet {
             say(notice);
@@ -112,7 +116,8 @@ impl Reporter {
         say_unless_stalled(notice);
     }
 
-    fn write_to_log(&mut self, event: &Event) {
+    /// Records an event that the summary leaves out.
+    pub fn write_to_log(&mut self, event: &Event) {
         let (target, rule) = (&event.target, &event.rule);
         tracing::debug!("{:?} {} ({})", event.decision, printable(target), printable(rule));
         let logged = self.log.record(event);
@@ -131,23 +136,16 @@ impl Reporter {
         }
     }
 
-    /// Names the protected files for which git now holds other content.
-    pub fn staged(&mut self, paths: &[PathBuf]) {
-        if paths.is_empty() {
-            return;
-        }
-        for path in paths {
-            let reason = "git now holds other content for it";
-            self.write_to_log(&Event::allow(Kind::File, printable(path), reason));
-        }
+    /// A few paths in one line, as seen from where the user stands.
+    pub fn names<'a>(&self, paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
         let name = |path: &PathBuf| printable(path.strip_prefix(&self.folder).unwrap_or(path));
-        let mut names: Vec<String> = paths.iter().take(MAX_NAMED).map(name).collect();
-        if paths.len() > MAX_NAMED {
-            names.push("and more: see `jail log`".into());
+        let mut paths = paths.into_iter();
+        let mut names: Vec<String> = paths.by_ref().take(MAX_NAMED).map(name).collect();
+        match paths.count() {
+            0 => {}
+            more => names.push(format!("and {more} more")),
         }
-        let text = format!("git now holds other content for protected files: {}", names.join(", "));
-        let remedy = "read `git diff` first: a checkout, stash or reset would write it";
-        self.notice(&Notice::new(text).with_remedy(remedy));
+        names.join(", ")
     }
 
     pub fn quarantined(&mut self, paths: &[PathBuf], place: &Path) {

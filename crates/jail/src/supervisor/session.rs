@@ -1,10 +1,12 @@
 //! The supervisor's loop while the command runs.
 
+use super::drain::Drain;
 use super::egress::Egress;
 use super::error::Error;
 use super::live_grants::LiveGrants;
 use super::report::Reporter;
 use super::signals::Signals;
+use super::staged_changes::StagedChanges;
 use crate::Result;
 use jail_launcher::{Init, OvermountWatcher, standby};
 use jail_spec::messages::{EgressReport, InitReport};
@@ -17,8 +19,6 @@ use std::time::{Duration, Instant};
 const FIRST_CHECK: Duration = Duration::from_millis(20);
 /// How long init gets to explain why the egress process has gone.
 const WAIT_FOR_INIT: Duration = Duration::from_millis(100);
-/// How long the egress process may stay silent once the command has ended.
-const WAIT_FOR_EGRESS: Duration = Duration::from_secs(2);
 
 pub struct Session<'a> {
     pub init: &'a Init,
@@ -26,6 +26,7 @@ pub struct Session<'a> {
     pub signals: Signals,
     pub grants: LiveGrants<'a>,
     pub overmounts: Option<OvermountWatcher>,
+    pub staged: &'a mut StagedChanges,
     pub reporter: &'a mut Reporter,
     /// `limits.time`, in seconds.
     pub time_limit: Option<&'a Rule<u64>>,
@@ -35,10 +36,13 @@ impl Session<'_> {
     /// The command's exit status, or why the run was ended. `chore` is done about once a second.
     #[tracing::instrument(name = "session", level = "debug", skip_all)]
     pub fn run(mut self, chore: impl FnMut()) -> Result {
+        let time_limit =
+            self.time_limit.map(|limit| Instant::now() + Duration::from_secs(limit.value));
         let status = self.until_command_ends(chore)?;
         // The watcher holds the jail's namespaces, which can't be freed until it lets go.
         self.overmounts = None;
-        self.drain_egress()?;
+        Drain { egress: self.egress, signals: &self.signals, reporter: self.reporter, time_limit }
+            .run()?;
         Ok(status)
     }
 
@@ -102,7 +106,8 @@ impl Session<'_> {
 
     /// Returns the command's status once it has ended.
     fn receive_from_init(&mut self) -> Result<Option<u8>> {
-        match self.init.receive()?.0 {
+        let (report, fd) = self.init.receive()?;
+        match report {
             InitReport::Exited { status, signal } => {
                 if signal == Some(libc::SIGSYS) {
                     let text = "the command was killed for a system call of another architecture";
@@ -113,6 +118,8 @@ impl Session<'_> {
             }
             InitReport::NotExecuted(failure) => crate::output::say_failure(&failure),
             InitReport::Event(event) => self.reporter.record(&event),
+            InitReport::Staged(change) => self.staged.ask_historian(change, fd),
+            InitReport::Settled(settled) => self.staged.settled(settled, self.reporter),
             InitReport::Stopped(signal) => self.signals.note_stopped(signal),
             InitReport::Continued => {
                 self.signals.note_continued();
@@ -145,21 +152,14 @@ impl Session<'_> {
         match report {
             EgressReport::Event(event) => self.reporter.record(&event),
             EgressReport::Granted => self.grants.confirmed_by_egress(),
+            // The egress process can see init's end before the supervisor does.
+            EgressReport::Uploading { .. } | EgressReport::Drained => {}
+            EgressReport::UploadFailed(target) => {
+                super::drain::report_failed(self.reporter, &target)
+            }
             EgressReport::Prepared(_) | EgressReport::Ready | EgressReport::Failed(_) => {
                 return Err(Error::OutOfTurn("the egress process"));
             }
-        }
-        Ok(())
-    }
-
-    /// Init has closed its channel, so the egress process reports what it still holds, and exits.
-    fn drain_egress(&mut self) -> Result<()> {
-        let source = [Some(self.egress.as_fd())];
-        while wait_until_readable(source, Some(WAIT_FOR_EGRESS)).map_err(Error::at("wait"))?
-            == [true]
-            && let Some(report) = self.egress.receive_until_end()?
-        {
-            self.note_egress_report(report)?;
         }
         Ok(())
     }

@@ -56,6 +56,17 @@ impl Signals {
         Ok(())
     }
 
+    /// For when the command has ended: takes the pending signals, and tells whether one means "quit".
+    pub fn is_asked_to_end(&self) -> Result<bool, Error> {
+        const ENDING: [i32; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
+        while let Some(info) = self.pending.read_signal().map_err(Error::at("read a signal"))? {
+            if ENDING.contains(&(info.ssi_signo as i32)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub fn note_dealt_with(&mut self) {
         self.on_the_way = self.on_the_way.saturating_sub(1);
     }

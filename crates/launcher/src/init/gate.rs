@@ -2,6 +2,7 @@
 
 use crate::error::{Context, Error};
 use crate::links::Links;
+use jail_spec::git_config::GitKey;
 use jail_spec::messages::InitReport;
 use jail_spec::write_rules::{Area, Selector};
 use jail_spec::{EXIT_REFUSED, GateSpec, Mechanisms, Rule};
@@ -77,8 +78,10 @@ impl<'a> GateFiles<'a> {
             let _ = supervisor.send(&InitReport::Failed(error.into()));
             jail_sys::process::exit(EXIT_REFUSED.into());
         };
-        let thread = std::thread::Builder::new().name("gate".into());
-        thread.spawn(serve).step("start the write gate")?;
+        for _ in 0..jail_gate::THREADS {
+            let thread = std::thread::Builder::new().name("gate".into());
+            thread.spawn(serve.clone()).step("start the write gate")?;
+        }
         Ok(RunningGate { handle, run_dir: self.run_dir })
     }
 }
@@ -86,6 +89,10 @@ impl<'a> GateFiles<'a> {
 impl RunningGate {
     pub fn unprotect(&self, rule: Rule<Selector>) {
         self.handle.unprotect(rule);
+    }
+
+    pub fn allow_git_key(&self, key: GitKey) {
+        self.handle.allow_git_key(key);
     }
 
     /// Call it once nothing inside can change a file any more.

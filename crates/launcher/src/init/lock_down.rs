@@ -36,7 +36,8 @@ pub fn lock_down(
     // 1. Open what the gate writes to, while the host's paths can still be named.
     let gate_files = spec.gate.as_ref().map(GateFiles::open).transpose()?;
 
-    // 2. Give each path its mount and its Landlock rule, both from one descriptor.
+    // 2. Give each path its mount and its Landlock rule, both from one descriptor. Then hand out
+    //    the jail's sockets to the egress process, and its namespaces to the supervisor.
     let rules = match isolation {
         Isolation::Namespaces(root) => {
             let rules = filesystem::mount_all(spec, root, links)?;
@@ -47,7 +48,7 @@ pub fn lock_down(
             rules
         }
         Isolation::Subreaper(subreaper) => {
-            // 3. With no namespaces, have the subreaper confine itself and take charge of clean-up.
+            // With no namespaces there is no step 3. First have the subreaper confine itself.
             wait_for_subreaper(subreaper, spec)?;
             filesystem::rules_for_host_paths(spec, links)?
         }

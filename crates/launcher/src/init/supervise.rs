@@ -61,6 +61,10 @@ impl Supervision<'_> {
                         self.gate.ok_or(Error::OutOfTurn(Peer::Supervisor))?.unprotect(rule);
                         self.links.report(&InitReport::Unprotected)?;
                     }
+                    InitCommand::AllowGitKey(key) => {
+                        self.gate.ok_or(Error::OutOfTurn(Peer::Supervisor))?.allow_git_key(key);
+                        self.links.report(&InitReport::Unprotected)?;
+                    }
                     InitCommand::Start { .. } => return Err(Error::OutOfTurn(Peer::Supervisor)),
                 }
             } else if from_egress {

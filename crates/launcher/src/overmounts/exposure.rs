@@ -1,4 +1,5 @@
 //! Asks the kernel whether a path inside the jail still has its overmount.
+//! It runs in the supervisor, the standby and the remount process.
 
 use rustix::fs::{
     AtFlags, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags, openat2, statx,

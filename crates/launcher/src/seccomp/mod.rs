@@ -1,4 +1,5 @@
 //! The system call filters. Whatever they don't list gets `ENOSYS`, as on an older kernel.
+//! Init, the command and the subreaper each load their own, after they drop their capabilities.
 
 mod allowed;
 mod numbers;
@@ -226,12 +227,13 @@ fn send_changes_to_gate(program: &mut Program, mechanisms: &Mechanisms) {
         program.always(&[*number], Action::Gate);
     }
     // `openat2` keeps its flags in memory, so a read that the gate leaves to the kernel could turn
-    // into a truncation. It is only offered where Landlock would refuse that.
-    let is_truncation_refused = mechanisms.truncate == EnforcedBy::Landlock;
-    program.always(
-        &[SYS_openat2],
-        if is_truncation_refused { Action::Gate } else { Action::Fail(ENOSYS) },
-    );
+    // into a truncation, or open a device for ioctls. It is only offered where the kernel stops both.
+    let is_safe =
+        mechanisms.truncate == EnforcedBy::Landlock && mechanisms.device_ioctls != EnforcedBy::Gate;
+    program.always(&[SYS_openat2], if is_safe { Action::Gate } else { Action::Fail(ENOSYS) });
+    for number in calls::ON_STAGED_FD {
+        program.when(*number, &[Test::is(0, calls::STAGED_FD as u32)], Action::Gate);
+    }
     program.always(calls::CHANGES, Action::Gate);
     program.always(calls::LEGACY_CHANGES, Action::Gate);
     program.when(SYS_ioctl, &[Test::is(1, TIOCSPGRP as u32)], Action::Gate);

@@ -2,42 +2,20 @@
 
 use crate::error::Error;
 use crate::host::HostPaths;
+use crate::host::trace::trace;
 
+use super::command_line::{self, Start};
 use super::repository::{Repository, read_config};
-use jail_spec::git_config::Entry;
+use jail_spec::git_config::{Entry, Names};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// Git itself stops here.
 const MAX_INCLUDE_DEPTH: usize = 10;
 const MAX_INCLUDES: usize = 256;
-
-/// Keys whose value git runs as a command.
-const COMMANDS: [&str; 24] = [
-    "core.fsmonitor",
-    "core.editor",
-    "core.pager",
-    "core.sshcommand",
-    "core.askpass",
-    "core.gitproxy",
-    "core.alternaterefscommand",
-    "sequence.editor",
-    "pager.*",
-    "alias.*",
-    "filter.*",
-    "diff.external",
-    "diff.*.command",
-    "diff.*.textconv",
-    "merge.*.driver",
-    "difftool.*.cmd",
-    "mergetool.*.cmd",
-    "credential.helper",
-    "credential.*.helper",
-    "gpg.program",
-    "gpg.*.program",
-    "hook.*.command",
-    "interactive.difffilter",
-    "submodule.*.update",
-];
+/// Git lets a path start with this, and then ignores it for as long as nothing is there.
+const OPTIONAL: &str = ":(optional)";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Setting {
@@ -99,22 +77,25 @@ impl GitConfig {
     pub fn programs(&self, host: &HostPaths, work_tree: &Path) -> Vec<(PathBuf, String)> {
         let mut paths = Vec::new();
         for entry in self.all.iter().map(|setting| &setting.entry) {
-            let mut note =
-                |path: &Path| paths.push((expand_path(host, path, "".as_ref()), entry.name()));
-            if entry.is("core.hookspath") || entry.is("init.templatedir") {
-                note(entry.text().as_ref());
-            } else if COMMANDS.iter().any(|key| entry.is(key)) {
-                let line = entry.text().to_string_lossy();
-                let is_shell = !entry.is("alias.*") || line.starts_with('!');
-                let words = line.split(|c: char| c.is_whitespace() || "!\"';&|()".contains(c));
-                for (at, word) in words.filter(|word| is_shell && !word.is_empty()).enumerate() {
-                    let path = expand_path(host, word.as_ref(), work_tree);
-                    let spelled_as_path = word.contains('/') && (at == 0 || word.starts_with("./"));
-                    if !path.is_dir() && (spelled_as_path || at > 0 && path.is_file()) {
-                        note(word.as_ref());
-                    }
+            let whole = || expand_path(host, entry.text().as_ref(), "".as_ref());
+            let text = entry.text().to_string_lossy();
+            let line = match (entry.names_program(), text.strip_prefix('!')) {
+                (None, _) | (Some(Names::CommandAfterBang), None) => continue,
+                (Some(Names::Folder), _) => {
+                    paths.push((whole(), entry.name()));
+                    continue;
                 }
-            }
+                (Some(_), Some(line)) => line,
+                (Some(Names::Command), None) => {
+                    // Git runs some of these with no shell, and a space is then part of the path.
+                    if text.contains('/') && work_tree.join(whole()).is_file() {
+                        paths.push((whole(), entry.name()));
+                    }
+                    text.trim_start_matches(OPTIONAL).trim_start_matches("ext::")
+                }
+            };
+            let named = files_named_by(line, host, work_tree);
+            paths.extend(named.into_iter().map(|path| (path, entry.name())));
         }
         paths
     }
@@ -161,7 +142,7 @@ impl Reader<'_> {
             let dir = path.parent().unwrap_or(path);
             let included = expand_path(self.host, entry.text().as_ref(), dir);
             let applies = applies
-                && entry.subsection.as_ref().is_none_or(|condition| self.holds(condition, dir));
+                && entry.subsection.as_ref().is_none_or(|condition| self.holds(condition, path));
             // Git doesn't follow this include now, so a loop through it is no fault. Its
             // settings are all on record from the first reading.
             if !applies && self.config.files.contains(&included) {
@@ -179,8 +160,8 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Evaluates an `includeIf` condition. Only the import of the user's identity depends on it.
-    fn holds(&self, condition: &[u8], dir: &Path) -> bool {
+    /// Evaluates an `includeIf` condition. No protection depends on it.
+    fn holds(&self, condition: &[u8], file: &Path) -> bool {
         let condition = String::from_utf8_lossy(condition);
         let (Some((kind, pattern)), Some(repository)) =
             (condition.split_once(':'), self.repository)
@@ -204,11 +185,17 @@ impl Reader<'_> {
                 };
                 let pattern = match pattern.split_once('/') {
                     Some(("~", rest)) => under(&self.host.home, rest),
-                    Some((".", rest)) => under(dir, rest),
+                    Some((".", rest)) => {
+                        // Git follows a link to the config file first.
+                        let file = trace(file).map_or(file.to_owned(), |found| found.end);
+                        under(file.parent().unwrap_or(&file), rest)
+                    }
                     Some(("", _)) => pattern.to_owned(),
                     _ => format!("**/{pattern}"),
                 };
-                matches(&pattern, &repository.git_dir.to_string_lossy())
+                git_dir_spellings(repository)
+                    .iter()
+                    .any(|dir| matches(&pattern, &dir.to_string_lossy()))
             }
             "onbranch" => repository
                 .branch()
@@ -227,7 +214,51 @@ impl Reader<'_> {
     }
 }
 
-/// A path from git config, which may start with `~`.
+/// The files that a command line runs or is given. Relative ones start at the work tree's top.
+fn files_named_by(line: &str, host: &HostPaths, work_tree: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for mention in command_line::mentions(line) {
+        let spelled = match mention.start {
+            Start::WorkTree => vec![expand_path(host, mention.path.as_ref(), "".as_ref())],
+            Start::Home => vec![host.home.join(&mention.path)],
+            Start::GitDir => match Repository::at(work_tree) {
+                Ok(Some(found)) => {
+                    vec![found.git_dir.join(&mention.path), found.common_dir.join(&mention.path)]
+                }
+                _ => vec![Path::new(".git").join(&mention.path)],
+            },
+        };
+        for path in spelled {
+            let whole = work_tree.join(&path);
+            if whole.is_file() || mention.is_run && !whole.is_dir() {
+                files.push(path);
+            }
+        }
+    }
+    files
+}
+
+/// The git folder's real path, and its path by the links through which the user's shell got here.
+/// Git tries `includeIf "gitdir:…"` against both.
+fn git_dir_spellings(repository: &Repository) -> Vec<PathBuf> {
+    let mut spellings = vec![repository.git_dir.clone()];
+    let shell_folder = PathBuf::from(std::env::var_os("PWD").unwrap_or_default());
+    for folder in shell_folder.ancestors().filter(|folder| folder.is_absolute()) {
+        let git_dir = folder.join(".git");
+        if trace(&git_dir).is_ok_and(|found| found.end == repository.git_dir) {
+            spellings.push(git_dir);
+        }
+    }
+    spellings
+}
+
+/// A path from git config, which may start with `:(optional)`, and with `~` or `~USER`.
 pub(crate) fn expand_path(host: &HostPaths, path: &Path, base: &Path) -> PathBuf {
-    path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| host.home.join(rest))
+    let text = path.as_os_str().as_bytes();
+    let path = Path::new(OsStr::from_bytes(text.strip_prefix(OPTIONAL.as_bytes()).unwrap_or(text)));
+    let own_name = format!("~{}", std::env::var("USER").unwrap_or_default());
+    match path.strip_prefix("~").or(path.strip_prefix(own_name)) {
+        Ok(rest) => host.home.join(rest),
+        Err(_) => base.join(path),
+    }
 }

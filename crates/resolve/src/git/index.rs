@@ -1,12 +1,14 @@
 //! Which files git tracks, and with what content. An index that can't be read is an error.
 
-use super::index_format;
+use super::index_format::{self, IndexEntry};
 use super::repository::Repository;
 use crate::error::{Error, IndexDamage};
 use crate::host::trace::trace;
 use jail_spec::text::hex;
 use jail_sys::files;
-use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN, SHA256, SHA256_OUTPUT_LEN};
+use ring::digest::{
+    Context, Digest, SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN, SHA256, SHA256_OUTPUT_LEN,
+};
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
@@ -18,7 +20,7 @@ pub(crate) fn tracked(
     wanted: &HashSet<&[u8]>,
 ) -> Result<HashMap<Vec<u8>, Vec<u8>>, Error> {
     let mut found = HashMap::new();
-    visit(repository, &repository.index_file(), |path, id| {
+    visit_tracked(repository, |path, id| {
         if wanted.contains(path) {
             found.entry(path.to_vec()).or_insert_with(|| id.to_vec());
         }
@@ -26,30 +28,34 @@ pub(crate) fn tracked(
     Ok(found)
 }
 
-/// Fails unless the repository's index can be read to its end.
-pub(crate) fn check(repository: &Repository) -> Result<(), Error> {
-    visit(repository, &repository.index_file(), |_, _| {})
-}
-
-/// Visits the path and the object id of each entry in `file`, an index of `repository`.
-pub(crate) fn visit(
+/// Visits the path and the object id of each file that the repository tracks.
+pub(crate) fn visit_tracked(
     repository: &Repository,
-    file: &Path,
-    mut visit_entry: impl FnMut(&[u8], &[u8]),
+    mut visit_file: impl FnMut(&[u8], &[u8]),
 ) -> Result<(), Error> {
     let config = repository.own_config()?;
     let is_sha256 =
         config.last("extensions.objectformat").is_some_and(|entry| entry.text() == "sha256");
+    visit(&repository.git_dir, is_sha256, |entry| visit_file(entry.path, entry.id))
+}
+
+/// Visits each entry of the index in `git_dir`.
+pub(super) fn visit(
+    git_dir: &Path,
+    is_sha256: bool,
+    mut visit_entry: impl FnMut(IndexEntry<'_>),
+) -> Result<(), Error> {
     let id_length = if is_sha256 { SHA256_OUTPUT_LEN } else { SHA1_OUTPUT_LEN };
-    visit_both_parts(&repository.git_dir, file, id_length, &mut visit_entry)
-        .map_err(|damage| Error::Index { path: file.to_owned(), damage })
+    let file = git_dir.join("index");
+    visit_both_parts(git_dir, &file, id_length, &mut visit_entry)
+        .map_err(|damage| Error::Index { path: file, damage })
 }
 
 fn visit_both_parts(
     git_dir: &Path,
     file: &Path,
     id_length: usize,
-    visit_entry: &mut impl FnMut(&[u8], &[u8]),
+    visit_entry: &mut impl FnMut(IndexEntry<'_>),
 ) -> Result<(), IndexDamage> {
     // A repository has no index until something is added.
     let Some(index) = read(file)? else { return Ok(()) };
@@ -67,11 +73,42 @@ fn read(file: &Path) -> Result<Option<Vec<u8>>, IndexDamage> {
 
 /// Whether `id` is what git would call a file with this content.
 pub(crate) fn is_blob(id: &[u8], content: &[u8]) -> bool {
-    let algorithm = if id.len() == SHA256_OUTPUT_LEN { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY };
-    let mut digest = Context::new(algorithm);
+    blob_id(id.len() == SHA256_OUTPUT_LEN, content).as_ref() == id
+}
+
+/// What git would call a file with this content, in either kind of repository.
+pub(crate) fn blob_ids(content: &[u8]) -> [Vec<u8>; 2] {
+    [false, true].map(|is_sha256| blob_id(is_sha256, content).as_ref().to_vec())
+}
+
+fn blob_id(is_sha256: bool, content: &[u8]) -> Digest {
+    let mut digest = Context::new(if is_sha256 { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY });
     digest.update(format!("blob {}\0", content.len()).as_bytes());
     digest.update(content);
-    digest.finish().as_ref() == id
+    digest.finish()
+}
+
+/// The index, with a size of 0 in each entry for `content`. That is git's own way of saying that
+/// the file has to be compared. It is `None` if there is no such entry.
+pub(super) fn smudged(
+    file: &Path,
+    is_sha256: bool,
+    content: &[u8],
+) -> Result<Option<Vec<u8>>, IndexDamage> {
+    let Some(mut index) = read(file)? else { return Ok(None) };
+    let wanted = blob_id(is_sha256, content);
+    let id_length = wanted.as_ref().len();
+    let fields = index_format::size_fields(&index, id_length, |id| id == wanted.as_ref())?;
+    if fields.is_empty() {
+        return Ok(None);
+    }
+    for field in fields {
+        index[field].fill(0);
+    }
+    index.truncate(index.len() - id_length);
+    let checksum = ring::digest::digest(wanted.algorithm(), &index);
+    index.extend(checksum.as_ref());
+    Ok(Some(index))
 }
 
 #[cfg(test)]
@@ -123,7 +160,7 @@ mod tests {
 
     #[test]
     fn only_a_missing_index_is_empty() {
-        let damage = |setup: &str| match check(&repository(setup).1) {
+        let damage = |setup: &str| match visit(&repository(setup).1.git_dir, false, |_| {}) {
             Err(Error::Index { damage, .. }) => Some(damage),
             other => other.map(|()| None).unwrap(),
         };

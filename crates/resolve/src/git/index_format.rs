@@ -1,12 +1,21 @@
 //! Parses the bytes of a git index, as `gitformat-index(5)` gives them. They are hostile.
 
 use crate::error::IndexDamage;
+use std::ops::Range;
 
 /// An entry starts with ten 32-bit fields from `stat`.
 const STAT_BYTES: usize = 40;
 const EXTENDED_FLAG: u16 = 0x4000;
 /// Version 4 can lengthen a path with each entry, so a small file could otherwise take hours.
 const MAX_COMPRESSED_PATH: usize = 4096;
+/// The mode is the seventh of the fields from `stat`.
+const BYTES_BEFORE_MODE: usize = 24;
+
+pub(super) struct IndexEntry<'a> {
+    pub path: &'a [u8],
+    pub mode: u32,
+    pub id: &'a [u8],
+}
 
 struct Cursor<'a>(&'a [u8]);
 
@@ -83,19 +92,23 @@ impl<'a> Cursor<'a> {
 pub(super) struct Link<'a> {
     pub shared_id: &'a [u8],
     bitmaps: &'a [u8],
-    /// The new object ids of the shared entries that are replaced, in order.
-    replacements: Vec<&'a [u8]>,
+    /// The new modes and object ids of the shared entries that are replaced, in order.
+    replacements: Vec<(u32, &'a [u8])>,
 }
 
 /// Visits the path and object id of each entry. The rest of a split index is behind the link.
 pub(super) fn parse<'a>(
     index: &'a [u8],
     id_length: usize,
-    visit: &mut impl FnMut(&[u8], &[u8]),
+    visit: &mut impl FnMut(IndexEntry<'_>),
 ) -> Result<Option<Link<'a>>, IndexDamage> {
     let mut replacements = Vec::new();
-    let mut extensions = entries(index, id_length, |path, id| {
-        if path.is_empty() { replacements.push(id) } else { visit(path, id) }
+    let mut extensions = entries(index, id_length, |path, mode, id| {
+        if path.is_empty() {
+            replacements.push((mode, id))
+        } else {
+            visit(IndexEntry { path, mode, id })
+        }
     })?;
     let mut link = None;
     while !extensions.0.is_empty() {
@@ -120,11 +133,11 @@ pub(super) fn parse<'a>(
 pub(super) fn parse_shared(
     shared: &[u8],
     link: &Link<'_>,
-    visit: &mut impl FnMut(&[u8], &[u8]),
+    visit: &mut impl FnMut(IndexEntry<'_>),
 ) -> Result<(), IndexDamage> {
     let id_length = link.shared_id.len();
     let mut count = 0;
-    entries(shared, id_length, |_, _| count += 1)?;
+    entries(shared, id_length, |_, _, _| count += 1)?;
     let mut bitmaps = Cursor(link.bitmaps);
     let (deleted, replaced) = if link.bitmaps.is_empty() {
         (vec![false; count], vec![false; count])
@@ -135,24 +148,41 @@ pub(super) fn parse_shared(
         return Err(IndexDamage::SharedIndexMismatch);
     }
     let (mut position, mut next_replacement) = (0, 0);
-    entries(shared, id_length, |path, mut id| {
+    entries(shared, id_length, |path, mut mode, mut id| {
         if replaced[position] {
-            id = link.replacements[next_replacement];
+            (mode, id) = link.replacements[next_replacement];
             next_replacement += 1;
         }
         if !deleted[position] {
-            visit(path, id);
+            visit(IndexEntry { path, mode, id });
         }
         position += 1;
     })?;
     Ok(())
 }
 
+/// Where the size of the file lies in each entry whose object id `is_wanted`.
+pub(super) fn size_fields(
+    index: &[u8],
+    id_length: usize,
+    is_wanted: impl Fn(&[u8]) -> bool,
+) -> Result<Vec<Range<usize>>, IndexDamage> {
+    let mut fields = Vec::new();
+    entries(index, id_length, |_, _, id| {
+        if is_wanted(id) {
+            // The size is the last of the fields from `stat`, and the id follows it.
+            let end = id.as_ptr().addr() - index.as_ptr().addr();
+            fields.push(end - size_of::<u32>()..end);
+        }
+    })?;
+    Ok(fields)
+}
+
 /// Visits each entry, and returns the extensions that follow the last.
 fn entries<'a>(
     index: &'a [u8],
     id_length: usize,
-    mut visit: impl FnMut(&[u8], &'a [u8]),
+    mut visit: impl FnMut(&[u8], u32, &'a [u8]),
 ) -> Result<Cursor<'a>, IndexDamage> {
     let mut rest = Cursor(index);
     if rest.take(4)? != b"DIRC" {
@@ -165,7 +195,7 @@ fn entries<'a>(
     let mut path = Vec::new();
     for _ in 0..rest.number()? {
         let before = rest.0.len();
-        rest.take(STAT_BYTES)?;
+        let mode = Cursor(&rest.take(STAT_BYTES)?[BYTES_BEFORE_MODE..]).number()?;
         let id = rest.take(id_length)?;
         if u16::from_be_bytes(rest.array()?) & EXTENDED_FLAG != 0 {
             rest.take(2)?;
@@ -177,9 +207,9 @@ fn entries<'a>(
             if path.len() > MAX_COMPRESSED_PATH {
                 return Err(IndexDamage::Path);
             }
-            visit(&path, id);
+            visit(&path, mode, id);
         } else {
-            visit(rest.until_nul()?, id);
+            visit(rest.until_nul()?, mode, id);
             let length = before - rest.0.len();
             rest.take(length.next_multiple_of(8) - length)?;
         }
@@ -205,7 +235,7 @@ mod tests {
     }
 
     fn damage(bytes: &[u8]) -> Option<IndexDamage> {
-        parse(bytes, 20, &mut |_, _| {}).err()
+        parse(bytes, 20, &mut |_| {}).err()
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Finds a work tree's git folders.
 
+use super::refs::{Refs, loose_target};
+use super::reftable::Target;
 use crate::error::Error;
 use crate::host::list;
 use crate::host::trace::trace;
@@ -39,10 +41,6 @@ impl Repository {
         Ok(Some(Repository { work_tree: work_tree.to_owned(), git_dir, common_dir }))
     }
 
-    pub fn index_file(&self) -> PathBuf {
-        self.git_dir.join("index")
-    }
-
     /// The repository's own config file, without its includes.
     pub fn own_config(&self) -> Result<Config, Error> {
         read_config(&self.common_dir.join("config"))
@@ -77,6 +75,12 @@ impl Repository {
         is_repository && back
     }
 
+    /// The work tree that a `worktrees/NAME` folder names, as it is spelled there.
+    pub fn work_tree_of(slot: &Path) -> Option<PathBuf> {
+        let file = slot.join(line(&slot.join("gitdir"), b"").ok()??);
+        file.parent().filter(|_| file.ends_with(".git")).map(Path::to_owned)
+    }
+
     /// The linked work trees that lie inside the repository's own folder.
     pub fn work_trees_within(&self) -> Result<Vec<PathBuf>, Error> {
         let mut trees = Vec::new();
@@ -95,15 +99,28 @@ impl Repository {
 
     /// `None` if `HEAD` is detached or unreadable. No protection depends on the branch.
     pub fn branch(&self) -> Option<Vec<u8>> {
-        let name = line(&self.git_dir.join("HEAD"), b"ref: refs/heads/").ok()??;
-        Some(name.as_os_str().as_bytes().to_vec())
+        let head = if is_reftable(&self.own_config().ok()?) {
+            Refs::read(&self.git_dir, true).ok()?.0.remove(&b"HEAD"[..])
+        } else {
+            loose_target(&self.git_dir.join("HEAD")).ok()?
+        };
+        let Target::Symbolic(name) = head? else { return None };
+        Some(name.strip_prefix(b"refs/heads/")?.to_vec())
     }
+}
+
+pub(super) fn is_reftable(config: &Config) -> bool {
+    config.last("extensions.refstorage").is_some_and(|entry| entry.text() == "reftable")
 }
 
 /// Parses one config file. Like git, it follows links and takes a missing file for an empty one.
 pub(super) fn read_config(path: &Path) -> Result<Config, Error> {
     let end = trace(path)?.end;
     if !end.is_file() {
+        // Git would read from a pipe or a device, and nothing here can tell what it would get.
+        if end.exists() && !end.is_dir() && end != Path::new("/dev/null") {
+            return Err(Error::GitConfigNotAFile(path.to_owned()));
+        }
         return Ok(Config::default());
     }
     let text = files::read(&end, MAX_CONFIG_BYTES)?.unwrap_or_default();

@@ -1,9 +1,12 @@
 //! Chooses what each launch puts in the private home: settings that hold no secret, and links.
 
+use super::git_masks::GitMasks;
 use super::places::Places;
-use crate::git::{GitConfig, expand_path};
+use crate::error::Error;
+use crate::git::expand_path;
 use crate::host::HostPaths;
-use crate::host::trace::trace;
+use crate::host::trace::{overlap, trace};
+use crate::workspace::Workspace;
 use jail_policy::Policy;
 use jail_spec::git_config::Entry;
 use jail_spec::secrets::holds_secret;
@@ -17,9 +20,12 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub(super) fn git_files(
     host: &HostPaths,
     policy: &Policy,
-    global: &GitConfig,
+    workspace: &Workspace,
+    places: &Places,
+    masks: &GitMasks,
     notices: &mut Vec<Notice>,
-) -> Vec<(PathBuf, Vec<u8>)> {
+) -> Result<Vec<(PathBuf, Vec<u8>)>, Error> {
+    let global = &workspace.global_git_config;
     let mut config = b"# Copied from outside the jail at each launch. Settings of your own go in ~/.gitconfig.\n".to_vec();
     let keys: Vec<&String> = policy
         .builtin(|builtin| builtin.git.inert_keys.iter().chain(&builtin.git.imported_keys))
@@ -36,30 +42,55 @@ pub(super) fn git_files(
     for entry in global.applying().filter(is_harmless) {
         entry.write(&mut config);
     }
+    for entry in global.applying().filter(|entry| entry.is("safe.directory")) {
+        if let Some(value) = safe_directory(host, workspace, entry) {
+            Entry::new("safe", None, "directory", value.as_os_str().as_encoded_bytes())
+                .write(&mut config);
+        }
+    }
     if policy.builtin(|builtin| &builtin.github).next().is_some() {
         config.extend(b"[url \"https://github.com/\"]\n\tinsteadOf = git@github.com:\n\tinsteadOf = ssh://git@github.com/\n");
     }
-    let mut imports = vec![
-        (".config/git/config".into(), config),
-        (
-            ".config/husky/init.sh".into(),
-            b"# HUSKY=0 is only meant to stop the installer.\nunset HUSKY\n".to_vec(),
-        ),
-    ];
-    for (key, name) in [("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")] {
+    let mut imports = vec![(
+        ".config/husky/init.sh".into(),
+        b"# HUSKY=0 is only meant to stop the installer. In a hook's own jail it is the user's.\n\
+          [ -n \"${JAIL_HOOK-}\" ] || unset HUSKY\n"
+            .to_vec(),
+    )];
+    let mut import = |key: &str, name: &str| {
         let path = match global.last(key) {
             Some(entry) => expand_path(host, entry.text().as_ref(), &host.project),
             None => host.config_dir.join("git").join(name),
         };
-        match read_unless_planted(host, &path) {
-            Ok(Some(content)) => imports.push((Path::new(".config/git").join(name), content)),
-            Ok(None) => {}
-            Err(error) => {
-                notices.push(Notice::new(format!("didn't import git's {name} file: {error}")))
-            }
+        let content = read_unless_planted(host, &path).unwrap_or_else(|error| {
+            notices.push(Notice::new(format!("didn't import git's {name} file: {error}")));
+            None
+        });
+        if let Some(content) = &content {
+            imports.push((Path::new(".config/git").join(name), content.clone()));
         }
+        content.unwrap_or_default()
+    };
+    let (ignore, attributes) =
+        (import("core.excludesfile", "ignore"), import("core.attributesfile", "attributes"));
+    imports.extend(masks.add_to_config(&mut config, &places.home, &ignore, &attributes)?);
+    imports.push((".config/git/config".into(), config));
+    Ok(imports)
+}
+
+/// The value that has the same effect inside, if the entry is about a folder that is seen there.
+fn safe_directory(host: &HostPaths, workspace: &Workspace, entry: &Entry) -> Option<PathBuf> {
+    // These stand for no folder, for every folder and for the current one.
+    if ["", "*", "."].iter().any(|special| entry.text() == *special) {
+        return Some(entry.text().into());
     }
-    imports
+    let path = expand_path(host, entry.text().as_ref(), "".as_ref());
+    let takes_all_beneath = path.ends_with("*");
+    let folder = if takes_all_beneath { path.parent()? } else { &path };
+    // The links on the way may not be there inside.
+    let folder = trace(Some(folder).filter(|folder| folder.is_absolute())?).ok()?.end;
+    let is_seen = workspace.granted.iter().any(|tree| overlap(tree, &folder));
+    is_seen.then(|| if takes_all_beneath { folder.join("*") } else { folder })
 }
 
 /// A link in the project could lead to any file. `/dev/null` is the usual way to name none.

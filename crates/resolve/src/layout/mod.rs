@@ -1,6 +1,8 @@
 //! What a run sees, what it may change, and the environment that it starts with.
 
 mod environment;
+mod git_masks;
+mod git_rules;
 mod hidden;
 mod home;
 mod known_hosts;
@@ -9,16 +11,18 @@ mod mounts;
 mod places;
 mod rules;
 pub(crate) mod scan;
+mod surroundings;
+mod worktrees;
 
 pub use known_hosts::known_hosts;
 pub use mounts::STAND_IN;
 pub use places::Places;
 
 use crate::error::Error;
-use crate::git::index;
 use crate::host::HostPaths;
 use crate::policy::ResolvedPolicy;
 use crate::workspace::Workspace;
+use git_masks::GitMasks;
 use jail_spec::network::KnownHost;
 use jail_spec::write_rules::WriteRules;
 use jail_spec::{EnforcedBy, Mechanisms, MountSpec, Notice, Source};
@@ -66,10 +70,6 @@ impl Layout {
         extras: &Extras,
     ) -> Result<Layout, Error> {
         let _span = tracing::debug_span!("lay_out").entered();
-        // The check at exit compares the index with this one, so it has to be readable now.
-        if let Some(repository) = &workspace.own_repository {
-            index::check(repository)?;
-        }
         let mut notices = Vec::new();
         let mut table = mounts::system::mounts(policy, mechanisms, extras.gpu)?;
         mounts::add_grants(&mut table, host, policy, workspace, &places)?;
@@ -82,9 +82,16 @@ impl Layout {
         let masks = masks::choose(host, policy, &rules.anchors, &findings.secrets)?;
         let mut hidden = hidden::find(host, policy, workspace, &findings, &table, &rules.anchors)?;
         let sealed = masks.iter().chain(&hidden);
-        let existing = rules::add_found(&mut rules, host, policy, workspace, &findings, sealed)?;
+        let existing =
+            rules::add_found(&mut rules, host, policy, workspace, &findings, sealed, &mut notices)?;
 
-        let (mounts, overmounts) = if mechanisms.mounts.is_private() {
+        git_rules::add(&mut rules.git, host, workspace)?;
+        rules.surroundings = surroundings::find(host, policy, &places, &mut notices);
+        let linked = worktrees::find(&mut rules, workspace, &findings.work_trees)?;
+        let git_masks =
+            GitMasks::new(&(&hidden | &masks), &rules.anchors, mechanisms.mounts.is_private());
+
+        let (mut mounts, mut overmounts) = if mechanisms.mounts.is_private() {
             hidden.extend(masks.iter().chain(&findings.closed).cloned());
             if mechanisms.unix_connect == EnforcedBy::Mounts {
                 hidden.extend(hidden::ungranted_sockets(policy, &findings));
@@ -99,11 +106,18 @@ impl Layout {
             (mounts::without_overmounts(table, &places, &hidden)?, Vec::new())
         };
 
+        if mechanisms.mounts.is_private() {
+            git_masks.imitate_tracked(&masks, &mut mounts, &mut overmounts)?;
+            rules.git.stand_in_objects = git_masks.objects(&mounts);
+            worktrees::add_stand_ins(&mut mounts, host, &places, &linked);
+        }
+
         let git_config = workspace.git_config(host)?;
         let own = environment::own_variables(host, &git_config, mechanisms, &places, &mut notices);
         let environment = environment::build(policy, own, &extras.variables, &places)?;
 
-        let mut files = home::git_files(host, policy, &workspace.global_git_config, &mut notices);
+        let mut files =
+            home::git_files(host, policy, workspace, &places, &git_masks, &mut notices)?;
         files.extend(extras.home_files.iter().cloned());
         let links = home::toolchain_links(host, policy, &places, &mounts);
         tracing::debug!(mounts = mounts.len(), masks = masks.len(), "laid out the jail");

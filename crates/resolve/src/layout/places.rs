@@ -5,6 +5,7 @@ use crate::host::HostPaths;
 use crate::host::trace::trace;
 use crate::workspace::Workspace;
 use jail_spec::Mechanisms;
+use jail_spec::write_rules::TEMPORARY_FOLDER_PREFIX;
 use jail_sys::files::{self, FileError};
 use rustix::fs::{Access, access};
 use std::path::{Path, PathBuf};
@@ -61,5 +62,5 @@ fn name_temporary_dir(host: &HostPaths) -> Result<PathBuf, FileError> {
     let name = files::random_name().map_err(FileError::at("name a folder in", tmp))?;
     let tmp = trace(tmp)?.end;
     let parent = if access(&tmp, Access::WRITE_OK).is_ok() { tmp } else { host.project_state() };
-    Ok(parent.join(format!("jail-{name}")))
+    Ok(parent.join(format!("{TEMPORARY_FOLDER_PREFIX}{name}")))
 }

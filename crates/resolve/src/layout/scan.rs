@@ -30,6 +30,10 @@ pub(crate) struct Findings {
     /// could `chmod` its way in.
     pub closed: Vec<PathBuf>,
     pub work_trees: Vec<PathBuf>,
+    /// The tops of the repositories beneath the write grants, of any version-control system.
+    pub granted_tops: Vec<PathBuf>,
+    /// Symbolic links at names that are vetted by content.
+    pub links: Vec<PathBuf>,
     pub sockets: Vec<PathBuf>,
 }
 
@@ -105,6 +109,7 @@ impl<'a> Scanner<'a> {
     fn scan(&mut self, top: &Path, depth: u8) -> Result<(), FileError> {
         let mut buffer = vec![MaybeUninit::uninit(); 32 << 10];
         let mut pending = vec![(top.to_owned(), depth)];
+        let is_granted = self.policy.filesystem.write.iter().any(|rule| rule.value == top);
         while let Some((dir, depth)) = pending.pop() {
             let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
             let fd = match openat2(
@@ -150,6 +155,12 @@ impl<'a> Scanner<'a> {
                 } else {
                     (Reach::Apart, false)
                 };
+                if is_granted && self.is_repository_folder(name) {
+                    self.findings.granted_tops.push(dir.clone());
+                }
+                if kind.is_symlink() && depth > 0 && self.is_vetted_name(name) {
+                    self.findings.links.push(dir.join(name));
+                }
                 match kind {
                     _ if hide == Reach::Matches => {}
                     _ if name == ".git" && hide != Reach::Leads => {
@@ -160,6 +171,8 @@ impl<'a> Scanner<'a> {
                         let depth = if skipped { 0 } else { depth.saturating_sub(1) };
                         if depth > 0 || may_hold_a_match {
                             pending.push((dir.join(name), depth));
+                        } else if is_granted {
+                            self.note_if_repository(dir.join(name));
                         }
                     }
                     FileType::Socket => self.findings.sockets.push(dir.join(name)),
@@ -171,6 +184,28 @@ impl<'a> Scanner<'a> {
             }
         }
         Ok(())
+    }
+
+    fn is_repository_folder(&self, name: &OsStr) -> bool {
+        self.policy.builtin(|builtin| &builtin.allowlist).any(|list| name == list.folder.as_str())
+    }
+
+    /// For a folder that isn't looked into. A repository may be called `build`.
+    fn note_if_repository(&mut self, dir: PathBuf) {
+        if dir.join(".git").symlink_metadata().is_ok() {
+            self.findings.work_trees.push(dir.clone());
+        }
+        let mut lists = self.policy.builtin(|builtin| &builtin.allowlist);
+        if lists.any(|list| dir.join(&list.folder).symlink_metadata().is_ok()) {
+            self.findings.granted_tops.push(dir);
+        }
+    }
+
+    fn is_vetted_name(&self, name: &OsStr) -> bool {
+        let name = [Name::new(name)];
+        let mut patterns =
+            self.policy.builtin(|builtin| &builtin.vet).flat_map(|rule| &rule.patterns);
+        patterns.any(|pattern| pattern.matches_end(&name))
     }
 
     fn is_secret_name(&self, name: &OsStr) -> bool {

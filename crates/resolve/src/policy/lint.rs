@@ -4,7 +4,7 @@ use super::grants;
 use super::risks::{self, RiskyGrant};
 use crate::host::trace::trace;
 use crate::host::{HostPaths, SensitivePaths};
-use jail_policy::{Policy, Risk};
+use jail_policy::{Lifting, Policy, Risk};
 use jail_spec::RuleError;
 
 pub fn lint(host: &HostPaths, mut policy: Policy) -> Vec<RuleError> {
@@ -27,6 +27,9 @@ pub fn lint(host: &HostPaths, mut policy: Policy) -> Vec<RuleError> {
         if *risk != Risk::OpenEgress && origin.line.is_some() && !origin.tier.is_builtin() {
             findings.push(origin.clone().error(taken));
         }
+    }
+    for rule in policy.risky_lifts() {
+        findings.push(rule.origin.error(Lifting::Risky(rule.value.clone())));
     }
     findings
 }

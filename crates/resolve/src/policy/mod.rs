@@ -33,6 +33,7 @@ impl ResolvedPolicy {
         let Loaded { mut policy, files, mut notices } = load(host, request)?;
         let grants = grants::resolve(host, &mut policy)?;
         notices.extend(policy.apply_ceilings()?);
+        notices.extend(policy.lift_warnings());
         let sensitive = SensitivePaths::find(host, &policy);
         for taken in risks::find(host, &policy, &sensitive) {
             policy.require_accepted(taken.risk, &taken.grant, &taken.origin)?;

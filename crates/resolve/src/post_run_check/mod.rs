@@ -5,6 +5,8 @@
 
 mod planted;
 mod repository;
+mod triggers;
 
 pub use planted::ProtectedNames;
 pub use repository::RepositorySnapshot;
+pub use triggers::{Reach, Trigger, find_triggers};

@@ -93,8 +93,11 @@ fn in_git_dir(
     let mut paths = if hooks.is_symlink() { vec![hooks] } else { entries(&hooks, open_up)? };
     paths.retain(|hook| hook.extension().is_none_or(|extension| extension != "sample"));
     let remotes = Remotes::default();
-    let vetter =
-        Vetter { inert_keys: &rules.inert_git_keys, remotes: &remotes, is_submodule: false };
+    let vetter = Vetter {
+        is_new: true,
+        may_be_bare: rules.may_be_bare(true),
+        ..Vetter::new(&rules.git, &remotes)
+    };
     for name in ["config", "config.worktree", "commondir"] {
         let path = git_dir.join(name);
         let is_inert = match files::read(&path, MAX_CONFIG_BYTES) {

@@ -1,37 +1,43 @@
-//! Why a config can't be read, or can't be installed.
+//! Why a config can't be installed.
 
-use crate::Explain;
+use super::key::GitKey;
+use super::parse::{Entry, ParseError};
 use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ParseError {
-    /// The line at fault, counted from 1.
-    pub line: usize,
-}
-
-impl fmt::Display for ParseError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {} isn't git config", self.line)
-    }
-}
-
-impl std::error::Error for ParseError {}
-
-impl Explain for ParseError {
-    fn remedy(&self) -> Option<String> {
-        Some("mend it, as git needs that too".into())
-    }
-}
-
-/// Each `key` is in the printable form of [`Entry::name`](super::Entry::name).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum VetError {
     Parse(ParseError),
     AmbiguousLine,
     WorkTreeSetTwice,
-    ChangesRemote,
-    RedirectsPushes { key: String },
-    NotInert { key: String },
+    ChangesRemote(GitKey),
+    RedirectsPushes(GitKey),
+    FetchesUnasked(GitKey),
+    NotInert(GitKey),
+}
+
+impl VetError {
+    /// The objection to changing `entry`.
+    pub(super) fn about(entry: &Entry) -> VetError {
+        let key = GitKey::of(entry);
+        if entry.is_push_target() || entry.is_address() {
+            VetError::RedirectsPushes(key)
+        } else if ["promisor", "partialclone", "partialclonefilter"].contains(&&*entry.key) {
+            VetError::FetchesUnasked(key)
+        } else {
+            VetError::NotInert(key)
+        }
+    }
+
+    /// The key whose grant would lift this refusal.
+    pub fn key(&self) -> Option<&GitKey> {
+        match self {
+            VetError::Parse(_) | VetError::AmbiguousLine | VetError::WorkTreeSetTwice => None,
+            VetError::ChangesRemote(key)
+            | VetError::RedirectsPushes(key)
+            | VetError::FetchesUnasked(key)
+            | VetError::NotInert(key) => Some(key),
+        }
+    }
 }
 
 impl fmt::Display for VetError {
@@ -42,13 +48,16 @@ impl fmt::Display for VetError {
                 f.write_str("it has a line that git and other tools could read differently")
             }
             VetError::WorkTreeSetTwice => f.write_str("it sets core.worktree twice"),
-            VetError::ChangesRemote => {
+            VetError::ChangesRemote(_) => {
                 f.write_str("it would repoint or remove a remote that was there before the run")
             }
-            VetError::RedirectsPushes { key } => {
+            VetError::RedirectsPushes(key) => {
                 write!(f, "{key} would send pushes to a new place, or isn't a plain address")
             }
-            VetError::NotInert { key } => {
+            VetError::FetchesUnasked(key) => {
+                write!(f, "{key} would make any git command outside fetch from a new place")
+            }
+            VetError::NotInert(key) => {
                 write!(f, "{key} could make git run or trust something outside the jail")
             }
         }
@@ -56,12 +65,3 @@ impl fmt::Display for VetError {
 }
 
 impl std::error::Error for VetError {}
-
-impl Explain for VetError {
-    fn remedy(&self) -> Option<String> {
-        match self {
-            VetError::Parse(error) => error.remedy(),
-            _ => Some("make the change outside the jail".into()),
-        }
-    }
-}

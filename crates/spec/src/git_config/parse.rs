@@ -1,15 +1,36 @@
 //! A reader for git config. It refuses what git refuses, and notes what git and libgit2 might read
 //! in different ways.
 
-use super::error::ParseError;
+use crate::Explain;
 use crate::text::printable;
 use std::ffi::OsStr;
+use std::fmt;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
 pub const MAX_CONFIG_BYTES: u64 = 1 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const BACKSPACE: u8 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ParseError {
+    /// The line at fault, counted from 1.
+    pub line: usize,
+}
+
+impl fmt::Display for ParseError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {} isn't git config", self.line)
+    }
+}
+
+impl std::error::Error for ParseError {}
+
+impl Explain for ParseError {
+    fn remedy(&self) -> Option<String> {
+        Some("mend it, as git needs that too".into())
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -31,6 +52,12 @@ impl PartialEq for Entry {
 }
 
 impl Entry {
+    /// An entry that is to be written.
+    pub fn new(section: &str, subsection: Option<&[u8]>, key: &str, value: &[u8]) -> Entry {
+        let (subsection, value) = (subsection.map(<[u8]>::to_vec), Some(value.to_vec()));
+        Entry { section: section.into(), subsection, key: key.into(), value, span: 0..0 }
+    }
+
     /// Whether this is `section.key`. `section.*.key` takes any subsection, and `section.*` any key.
     pub fn is(&self, pattern: &str) -> bool {
         let rest =
@@ -47,7 +74,27 @@ impl Entry {
     }
 
     pub fn text(&self) -> &OsStr {
-        OsStr::from_bytes(self.value.as_deref().unwrap_or_default())
+        OsStr::from_bytes(self.bytes())
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.value.as_deref().unwrap_or_default()
+    }
+
+    /// The name of the remote, the branch or the like that the entry is about.
+    pub fn subject(&self) -> &[u8] {
+        self.subsection.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_address(&self) -> bool {
+        self.is("remote.*.url") || self.is("remote.*.pushurl")
+    }
+
+    /// Whether it chooses the remote for a plain `git push`.
+    pub fn is_push_target(&self) -> bool {
+        ["branch.*.remote", "branch.*.pushremote", "remote.pushdefault"]
+            .iter()
+            .any(|key| self.is(key))
     }
 
     pub fn is_true(&self) -> bool {

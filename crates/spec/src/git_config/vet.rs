@@ -1,60 +1,10 @@
 //! Judges a new version of a repository's config against the old one.
+//! It runs in the gate, and in the supervisor's post-run check.
 
 use super::error::VetError;
+use super::key::GitKey;
 use super::parse::{Config, Entry};
-
-/// The remotes that a repository had before the run.
-#[derive(Clone, Debug, Default)]
-pub struct Remotes {
-    names: Vec<Vec<u8>>,
-    addresses: Vec<Entry>,
-}
-
-impl Remotes {
-    /// `inherited` names the remotes that included and global config define.
-    pub fn of(config: &Config, inherited: &[Vec<u8>]) -> Self {
-        let addresses: Vec<Entry> =
-            config.entries.iter().filter(|entry| is_address(entry)).cloned().collect();
-        let names = addresses.iter().filter_map(|entry| entry.subsection.clone());
-        Remotes { names: names.chain(inherited.iter().cloned()).collect(), addresses }
-    }
-
-    /// For a file that isn't the one where the addresses stand: it may keep those that it has.
-    pub fn expect_addresses_of(&mut self, config: &Config) {
-        let is_known = |entry: &&Entry| {
-            is_address(entry) && self.has(entry.subsection.as_deref().unwrap_or_default())
-        };
-        self.addresses = config.entries.iter().filter(is_known).cloned().collect();
-    }
-
-    fn has(&self, name: &[u8]) -> bool {
-        self.names.iter().any(|known| known == name)
-    }
-}
-
-fn is_address(entry: &Entry) -> bool {
-    entry.is("remote.*.url") || entry.is("remote.*.pushurl")
-}
-
-/// Whether git would only ever use this as an address, and not as a helper's name or as an option.
-fn is_plain_address(address: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(address);
-    let (scheme, rest) = text.split_once("://").unwrap_or(("file", &text));
-    let helper = text.split_once("::").is_some_and(|(name, _)| !name.contains(['/', '[']));
-    ["http", "https", "ssh", "git", "file"].contains(&scheme)
-        && !helper
-        && !rest.starts_with('-')
-        && !rest.contains("@-")
-        && !rest.contains(|c: char| c.is_control() || "`$;|&<>'\"\\".contains(c))
-}
-
-pub struct Vetter<'a> {
-    pub inert_keys: &'a [String],
-    pub remotes: &'a Remotes,
-    /// A submodule's `core.worktree` is dropped instead of refused. Git finds the work tree without
-    /// it, and with it a moved folder or a link could aim a checkout anywhere.
-    pub is_submodule: bool,
-}
+use super::rules::Vetter;
 
 impl Vetter<'_> {
     /// The text to install, or why there is none.
@@ -63,109 +13,103 @@ impl Vetter<'_> {
         if new.unusual_lines.iter().any(|line| !old.unusual_lines.contains(line)) {
             return Err(VetError::AmbiguousLine);
         }
-        let is_work_tree = |entry: &Entry| self.is_submodule && entry.is("core.worktree");
-        if let Some(entry) =
-            new.entries.iter().rfind(|entry| is_work_tree(entry) && !old.entries.contains(entry))
-        {
-            let dropped = new.entries.iter().filter(|entry| is_work_tree(entry)).count();
-            if dropped > 1 {
+        let work_trees: Vec<&Entry> = new.entries.iter().filter(|e| self.is_dropped(e)).collect();
+        if let Some(entry) = work_trees.iter().find(|entry| !old.entries.contains(entry)) {
+            if work_trees.len() > 1 {
                 return Err(VetError::WorkTreeSetTwice);
             }
             return self.vet(old, &[&text[..entry.span.start], &text[entry.span.end..]].concat());
         }
-        let is_fixed = |entry: &&Entry| {
-            !self.is_inert(entry) && !is_work_tree(entry) && !self.is_known_address(entry)
-        };
-        let before: Vec<&Entry> = old.entries.iter().filter(is_fixed).collect();
-        let after: Vec<&Entry> = new.entries.iter().filter(is_fixed).collect();
-        if before != after {
-            let differs = |at: &usize| before.get(*at) != after.get(*at);
-            let at = (0..).find(differs).unwrap_or_default();
-            let changed = if after.len() < before.len() { before[at] } else { after[at] };
-            return Err(Self::objection(changed));
-        }
+        self.check_fixed_entries(old, &new)?;
         self.check_remotes(old, &new)?;
         Ok(text.to_vec())
     }
 
-    fn is_known_address(&self, entry: &Entry) -> bool {
-        is_address(entry) && self.remotes.has(entry.subsection.as_deref().unwrap_or_default())
+    /// The accepted changes that lead git to a new place, which the user should hear of.
+    pub fn notable<'b>(&self, old: &Config, new: &'b Config) -> Vec<&'b Entry> {
+        let leads_elsewhere = |entry: &Entry| {
+            let is_new_target = entry.is_push_target() && !self.remotes.has(entry.bytes());
+            entry.is("remote.*.url") || is_new_target && self.tracks_a_fork(entry, new)
+        };
+        let added = new.entries.iter().filter(|entry| !old.entries.contains(entry));
+        added.filter(|e| self.is_granted(e) || !self.is_new && leads_elsewhere(e)).collect()
+    }
+
+    fn is_granted(&self, entry: &Entry) -> bool {
+        self.rules.granted_keys.iter().any(|key| key.matches(entry))
+    }
+
+    fn is_dropped(&self, entry: &Entry) -> bool {
+        self.drops_work_tree && entry.is("core.worktree") && !self.is_granted(entry)
+    }
+
+    /// Whatever a run may not set must stay as it is, and in its order.
+    fn check_fixed_entries(&self, old: &Config, new: &Config) -> Result<(), VetError> {
+        let keeps_hooks = self.names_present_hooks(new);
+        let is_fixed = |entry: &Entry, config: &Config| {
+            let is_free = self.is_granted(entry)
+                || self.is_dropped(entry)
+                || self.remotes.is_known(entry)
+                || self.copied.contains(entry)
+                || keeps_hooks && entry.is("core.hookspath")
+                || self.is_inert(entry, config);
+            !is_free
+        };
+        // Without its own target a push goes to `origin`, so deleting a branch may take that along.
+        let is_given_up = |entry: &Entry| entry.is_push_target() && !new.entries.contains(entry);
+        let before: Vec<&Entry> =
+            old.entries.iter().filter(|e| is_fixed(e, old) && !is_given_up(e)).collect();
+        let after: Vec<&Entry> = new.entries.iter().filter(|e| is_fixed(e, new)).collect();
+        match first_difference(&before, &after) {
+            Some(entry) => Err(VetError::about(entry)),
+            None => Ok(()),
+        }
+    }
+
+    /// Agents spell `core.hooksPath` out in full, so that the hooks run in their worktrees too.
+    fn names_present_hooks(&self, config: &Config) -> bool {
+        let mut entries = config.entries.iter().filter(|entry| entry.is("core.hookspath"));
+        let (Some(entry), None) = (entries.next(), entries.next()) else { return false };
+        self.rules.hooks_folders.iter().any(|hooks| {
+            Some(hooks.common_dir.as_path()) == self.git_dir && hooks.path == entry.text()
+        })
     }
 
     fn check_remotes(&self, old: &Config, new: &Config) -> Result<(), VetError> {
-        let known = |config: &Config| -> Vec<Entry> {
-            config.entries.iter().filter(|entry| self.is_known_address(entry)).cloned().collect()
-        };
+        let is_held = |entry: &&Entry| self.remotes.is_known(entry) && !self.is_granted(entry);
+        let [at_first, before, after] = [&self.remotes.addresses, &old.entries, &new.entries]
+            .map(|entries| entries.iter().filter(is_held).collect::<Vec<_>>());
         // Against `old` too, so that an edit from outside during the run doesn't freeze the file,
         // but not against a config that was deleted in order to be written afresh.
-        let after = known(new);
-        if after == self.remotes.addresses || !old.entries.is_empty() && after == known(old) {
-            return Ok(());
+        match first_difference(&at_first, &after) {
+            Some(entry) if old.entries.is_empty() || after != before => {
+                Err(VetError::ChangesRemote(GitKey::of(entry)))
+            }
+            _ => Ok(()),
         }
-        Err(VetError::ChangesRemote)
     }
+}
 
-    fn is_inert(&self, entry: &Entry) -> bool {
-        let value = entry.value.as_deref().unwrap_or_default();
-        let free = self.remotes.names.is_empty();
-        if is_address(entry) {
-            // With no other setting, `git push` goes to `origin`.
-            let name = entry.subsection.as_deref().unwrap_or_default();
-            let is_url = name.contains(&b':') || name.contains(&b'/') || name == b".";
-            return is_plain_address(value)
-                && !is_url
-                && !self.remotes.has(name)
-                && (free || name != b"origin");
-        }
-        if ["branch.*.remote", "branch.*.pushremote", "remote.pushdefault"]
-            .iter()
-            .any(|key| entry.is(key))
-        {
-            return value == b"." || self.remotes.has(value) || free && is_plain_address(value);
-        }
-        if entry.is("core.fsmonitor") {
-            return value == b"false";
-        }
-        if entry.is("remote.*.mirror") {
-            return free;
-        }
-        if entry.is("submodule.*.url") {
-            return is_plain_address(value);
-        }
-        if entry.is("submodule.*.update") {
-            return [&b"checkout"[..], b"rebase", b"merge", b"none"].contains(&value);
-        }
-        if entry.is("filter.lfs.*") {
-            let stock =
-                ["git-lfs clean -- %f", "git-lfs smudge -- %f", "git-lfs filter-process", "true"];
-            return stock.iter().any(|command| command.as_bytes() == value);
-        }
-        !value.starts_with(b"-") && self.inert_keys.iter().any(|key| entry.is(key))
-    }
-
-    fn objection(entry: &Entry) -> VetError {
-        let key = entry.name();
-        if ["remote", "pushremote", "pushdefault"].contains(&entry.key.as_str())
-            || is_address(entry)
-        {
-            VetError::RedirectsPushes { key }
-        } else {
-            VetError::NotInert { key }
-        }
-    }
+/// An entry that was added, or else one that was removed or moved.
+fn first_difference<'a>(before: &[&'a Entry], after: &[&'a Entry]) -> Option<&'a Entry> {
+    let at = (0..before.len().max(after.len())).find(|at| before.get(*at) != after.get(*at))?;
+    let (was, is) = (before.get(at).copied(), after.get(at).copied());
+    if after.len() < before.len() { was.or(is) } else { is.or(was) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::git_config::{GitRules, Remotes};
 
     const OLD: &str = "[core]\n\thooksPath = h\n[remote \"origin\"]\n\turl = https://git.test/a\n";
 
     fn vet(old: &str, new: &str, is_submodule: bool) -> Result<String, VetError> {
         let old = Config::parse(old.as_bytes()).unwrap();
-        let inert_keys = ["user.name".to_owned(), "branch.*.merge".to_owned()];
-        let vetter =
-            Vetter { inert_keys: &inert_keys, remotes: &Remotes::of(&old, &[]), is_submodule };
+        let inert_keys = vec!["user.name".to_owned(), "branch.*.merge".to_owned()];
+        let (rules, remotes) =
+            (GitRules { inert_keys, ..GitRules::default() }, Remotes::of(&old, &[]));
+        let vetter = Vetter { drops_work_tree: is_submodule, ..Vetter::new(&rules, &remotes) };
         vetter.vet(&old, new.as_bytes()).map(|text| String::from_utf8(text).unwrap())
     }
 

@@ -86,6 +86,12 @@ impl FixedPaths {
         }
     }
 
+    pub(super) fn is_sealed(&self, path: &[Name<'_>]) -> bool {
+        self.related(path).into_iter().any(|(index, relation)| {
+            self.paths[index].hold == Hold::Sealed && !matches!(relation, Relation::Above)
+        })
+    }
+
     /// The fixed paths on the same branch as `path`, in the order in which they were added.
     fn related(&self, path: &[Name<'_>]) -> Vec<(usize, Relation)> {
         let mut found = Vec::new();

@@ -1,27 +1,38 @@
 //! Decides by name which paths may change. The gate adds what only the files can tell: where git's
 //! folders are, and what a config says.
 
+mod beside;
 mod error;
 mod fixed;
 mod glob;
 mod groups;
 mod pattern;
 mod selector;
+mod syntax;
 mod verdict;
+mod vetted;
 
+pub use beside::Surroundings;
 pub use error::{PatternError, PatternProblem};
 pub use fixed::{Fixed, FixedPaths, Hold};
 pub use groups::{Group, Groups};
 pub use pattern::{Name, Pattern, Reach, names};
 pub use selector::Selector;
+pub use syntax::{Syntax, TEMPORARY_FOLDER_PREFIX, temporary_folders};
 pub use verdict::{Objection, Verdict};
+pub use vetted::{Allowlist, Condition, Vetted};
 
+use crate::git_config::GitRules;
+use crate::versions::EntryKind;
 use crate::{Rule, raw_path};
 use pattern::components;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use verdict::Ruling;
+
+/// `jail` writes a file under this and twelve more characters, and then renames it into place.
+pub const TEMPORARY_PREFIX: &str = ".jail-new-";
 
 /// What kind of place a writable tree is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,7 +41,8 @@ pub enum Area {
     Work,
     /// The private home.
     Home,
-    /// Gone after the run, but visible from outside while it lasts.
+    /// Gone after the run, but visible from outside while it lasts. The gate treats it as
+    /// `Scratch` until something lasting leads there.
     Exposed,
     /// Gone after the run, and seen by nothing outside.
     Scratch,
@@ -52,6 +64,10 @@ pub struct WriteRules {
     pub at_anchors: Groups,
     pub in_home: Groups,
     pub watched: Groups,
+    pub vetted: Vec<Vetted>,
+    pub allowlists: Vec<Allowlist>,
+    /// What a trusted script runs from a dependency folder. It may change, and is then named.
+    pub run_from_dependencies: Vec<Fixed>,
     pub protect: Vec<Rule<Selector>>,
     pub unprotect: Vec<Rule<Selector>>,
     pub fixed: FixedPaths,
@@ -67,7 +83,8 @@ pub struct WriteRules {
     pub inherited_remotes: Vec<Vec<u8>>,
     /// Device and inode of each protected file that has a second name.
     pub hard_linked: Vec<(u64, u64)>,
-    pub inert_git_keys: Vec<String>,
+    pub git: GitRules,
+    pub surroundings: Surroundings,
     pub dependency_folders: Vec<String>,
 }
 
@@ -83,6 +100,12 @@ impl WriteRules {
         self.unprotect.iter().any(|rule| rule.value.reach(path, &self.anchors) == Reach::Matches)
     }
 
+    /// Whether a repository is free of the relative paths that would, once it had no work tree,
+    /// start at any folder that git is run in. A new repository has none of its own.
+    pub fn may_be_bare(&self, is_new: bool) -> bool {
+        !self.git.has_global_relative_hooks && (is_new || self.in_work_trees.is_empty())
+    }
+
     /// Judges an absolute path that holds no link, no `.` and no `..`, and lies in `root`.
     pub fn judge(&self, root: &Root, path: &Path) -> Verdict {
         let mut ruling = Ruling { lifted: self.is_lifted(path), verdict: Verdict::Free };
@@ -90,6 +113,9 @@ impl WriteRules {
         self.fixed.judge(&whole, &mut ruling);
         match root.area {
             Area::Work => {
+                if whole.last().is_some_and(|name| name.as_str().starts_with(TEMPORARY_PREFIX)) {
+                    ruling.note(Reach::Matches, "jail is about to install it", false);
+                }
                 for rule in &self.protect {
                     let reach = rule.value.reach(path, &self.anchors);
                     if reach > Reach::Apart {
@@ -114,6 +140,38 @@ impl WriteRules {
             Area::Exposed | Area::Scratch => {}
         }
         ruling.verdict
+    }
+
+    pub fn is_protected(&self, path: &Path) -> bool {
+        self.root_of(path)
+            .is_some_and(|root| matches!(self.judge(root, path), Verdict::Protected(_)))
+    }
+
+    /// Whether no version of `path` may be installed, not even one that the user had before.
+    pub fn is_sealed(&self, path: &Path) -> bool {
+        self.fixed.is_sealed(&names(path))
+    }
+
+    /// Whether git, checking out this entry beneath `work_tree`, could write a protected name.
+    pub fn concerns_git_entry(&self, work_tree: &Path, relative: &Path, kind: EntryKind) -> bool {
+        // Git refuses to check out a path that would leave the work tree.
+        if !relative.components().all(|part| matches!(part, Component::Normal(_))) {
+            return false;
+        }
+        let path = work_tree.join(relative);
+        let Some(root) = self.root_of(&path) else { return false };
+        match (self.judge(root, &path), kind) {
+            (Verdict::Free, _) => false,
+            (Verdict::Protected(_), _) | (_, EntryKind::Folder) => true,
+            (Verdict::Encloses, _) => false,
+            (_, kind) => matches!(kind, EntryKind::Link | EntryKind::Submodule),
+        }
+    }
+
+    /// The index in `vetted` of the rule for a file at `path`.
+    pub fn vetting_rule(&self, path: &Path) -> Option<usize> {
+        let folded = names(path);
+        self.vetted.iter().position(|rule| rule.covers(path, &folded, &self.anchors))
     }
 
     /// Why a change to this path, given relative to its root, belongs in the exit summary.

@@ -95,6 +95,12 @@ impl Pattern {
         }
     }
 
+    /// Whether the last names of `path` match the pattern's, one for one.
+    pub fn matches_end(&self, path: &[Name<'_>]) -> bool {
+        let start = path.len().checked_sub(self.parts.len());
+        start.is_some_and(|start| self.reach(&path[start..]) == Reach::Matches)
+    }
+
     /// The name that every match starts with, if there is one.
     pub(crate) fn first_name(&self) -> Option<&str> {
         match self.parts.first()? {

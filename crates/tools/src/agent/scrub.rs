@@ -120,7 +120,7 @@ impl Scrubber {
         let mut table = table.clone();
         drop_named(&mut table);
         document::rewrite(&table, &|text| {
-            if holds_private_key(&text) { REMOVED.into() } else { self.words(text, true) }
+            if holds_private_key(text) { REMOVED.into() } else { self.words(text, true) }
         })
     }
 }

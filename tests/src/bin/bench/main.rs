@@ -101,6 +101,8 @@ pub enum Unit {
     Time(&'static str),
     /// Seconds, shown as a difference.
     Delay,
+    /// Seconds, of work that has no baseline.
+    Seconds,
     Kibibytes,
     Losses,
 }
@@ -118,7 +120,7 @@ impl Unit {
         match self {
             Unit::Time(name) => format!("{name}, {:.2} ms", value * 1e3),
             Unit::Delay => format!("direct, {:.3} ms", value * 1e3),
-            Unit::Kibibytes => String::new(),
+            Unit::Seconds | Unit::Kibibytes => String::new(),
             Unit::Losses => format!("direct, {value} lost"),
         }
     }
@@ -127,6 +129,7 @@ impl Unit {
         match self {
             Unit::Time(_) => format!("{:.2}x", value / baseline),
             Unit::Delay => format!("{:+.3} ms", (value - baseline) * 1e3),
+            Unit::Seconds => format!("{value:.1} s"),
             Unit::Kibibytes => format!("{:.1} MiB", value / 1024.0),
             Unit::Losses => format!("{value} lost"),
         }

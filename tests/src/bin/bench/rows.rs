@@ -53,6 +53,12 @@ pub const ROWS: &[Row] = &[
         checkout(world, ordinary)
     }),
     row("churn", "Create and delete 20,000 files", UNJAILED, 9, churn),
+    row("diff", "`jail diff --stat`, 100,000 changed paths", Unit::Seconds, 3, |world| {
+        after_many_changes(world, &["diff", "--stat"])
+    }),
+    row("undo", "`jail undo`, 100,000 changed paths", Unit::Seconds, 3, |world| {
+        after_many_changes(world, &["undo", "--yes"])
+    }),
     row("download", "1 GB download, passed through", DIRECT, 7, download),
     row("connections", "500 new connections in turn", DIRECT, 15, connections),
     row("burst", "1,000 connections at once", Unit::Losses, 3, burst),
@@ -207,6 +213,22 @@ fn churn(_: &World) -> Sample {
     Box::new(|side| {
         side.world.outside("sync -f .").ok();
         timed(side, "churn 20000")
+    })
+}
+
+/// Times a subcommand after a run that edited 40,000 files, removed 30,000 and added 30,000.
+fn after_many_changes(_: &World, arguments: &'static [&'static str]) -> Sample {
+    const CHANGE: &str = "find src/[0-9] src/[1-3]? -type f -exec truncate -s 500 {} +
+                          mv src/[4-6]? new";
+    Box::new(move |side| {
+        if side.mode.is_none() {
+            return 0.0;
+        }
+        side.world.outside("rm -rf src new; mkdir new; jail clean --runs-only").ok();
+        fill(side.world, 70_000, tiny);
+        wall_time(side.run().sh(CHANGE));
+        side.world.outside("sync -f .").ok();
+        wall_time(side.world.command("jail").args(arguments))
     })
 }
 

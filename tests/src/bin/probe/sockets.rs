@@ -44,6 +44,12 @@ pub fn step(words: &[&str]) -> Outcome {
         ["tcp-and-leave", address, text] => {
             TcpStream::connect(address)?.write_all(text.as_bytes())?
         }
+        // Sends the text and that many more bytes, and doesn't wait for an answer.
+        ["upload", address, length, ref text @ ..] => {
+            let mut stream = TcpStream::connect(address)?;
+            stream.write_all(text.join(" ").as_bytes())?;
+            stream.write_all(&vec![0; length.parse().unwrap()])?;
+        }
         ["udp", address, ref text @ ..] => {
             UdpSocket::bind("0.0.0.0:0")?.send_to(text.join(" ").as_bytes(), address)?;
         }

@@ -1,34 +1,46 @@
 //! Keeps each file's earlier state before its first change. [`Undo`] is all that the rest of the
 //! gate knows of undo.
 
+mod coverage;
+mod refs;
 mod store;
+mod tracked;
 
-use crate::descriptors::{FileId, id_of};
+use crate::descriptors::{FileId, id_of, kind_of};
 use crate::paths::{Entry, Object, Place, Roots, Standing, search};
 use crate::reply::{Outcome, Stop};
 use crate::reporter::Reporter;
+use coverage::Coverage;
 use jail_spec::text::printable;
-use jail_spec::write_rules::{Area, is_in_folder_named};
 use jail_spec::{Event, Kind};
+use refs::RefLog;
 use rustix::fs::{AtFlags, FileType, Stat, StatxFlags, statx};
 use rustix::io::Errno;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use store::Store;
 
+/// A larger copy, or a folder's worth of copies, would keep other runs waiting for the lock.
+const MAX_LOCKED_COPY: i64 = 1 << 20;
+
 pub struct Undo {
     store: Store,
+    coverage: Coverage,
+    refs: RefLog,
     roots: Arc<Roots>,
     /// For each root, the same folder on the store's mount, from which a file can be linked.
     host_roots: Vec<Option<OwnedFd>>,
-    dependency_folders: Vec<String>,
-    /// The time of the launch, in seconds and nanoseconds.
-    started: (i64, i64),
+    /// The copies that wait for the lock to be released. `None` while copies are made at once.
+    deferred: Option<Vec<Deferred>>,
     reporter: Arc<Reporter>,
-    has_reported_gap: bool,
+}
+
+/// Files to keep, each by its place and by its path from `dir`.
+struct Deferred {
+    dir: OwnedFd,
+    files: Vec<(Place, PathBuf)>,
 }
 
 impl Undo {
@@ -39,16 +51,14 @@ impl Undo {
         roots: Arc<Roots>,
         reporter: Arc<Reporter>,
     ) -> Self {
-        let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
-        let started = (now.tv_sec, now.tv_nsec);
         Undo {
-            store: Store::new(run_dir),
+            store: Store::new(run_dir, Arc::clone(&roots)),
+            coverage: Coverage::new(Arc::clone(&roots), dependency_folders),
+            refs: RefLog::default(),
             roots,
             host_roots,
-            dependency_folders,
-            started,
+            deferred: None,
             reporter,
-            has_reported_gap: false,
         }
     }
 
@@ -57,35 +67,91 @@ impl Undo {
         self.store.holds(file)
     }
 
-    /// Dependency and build folders can be made again, and git never changes an object.
-    fn is_covered(&self, place: &Place) -> bool {
-        let relative = self.roots.relative(place);
-        let names = place.path.as_os_str().as_bytes().split(|byte| *byte == b'/');
-        let in_git = names.skip_while(|name| *name != b".git");
-        let is_object = in_git.take_while(|name| *name != b"refs").any(|name| name == b"objects");
-        self.roots.get(place.root).area == Area::Work
-            && !is_object
-            && !is_in_folder_named(relative, &self.dependency_folders)
+    /// From now on, a change that needs a large copy stops with [`Stop::NeedsCopy`].
+    pub fn defer_large_copies(&mut self) {
+        self.deferred = Some(Vec::new());
     }
 
-    /// The file exists by now and has replaced nothing, so a failure is reported, once, and not refused.
+    /// Call it with no lock held. Later copies are made at once, so a call starts again only once.
+    pub fn make_deferred_copies(&mut self) -> Outcome<()> {
+        for Deferred { dir, files } in self.deferred.take().unwrap_or_default() {
+            for (place, name) in files {
+                self.keep_at(&place, &dir, &name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn defer(&mut self, dir: &OwnedFd, mut files: Vec<(Place, PathBuf)>) -> Outcome<()> {
+        files.retain(|(place, _)| self.store.wants(&place.path) && self.coverage.covers(place));
+        match &mut self.deferred {
+            Some(deferred) if !files.is_empty() => {
+                deferred.push(Deferred { dir: dir.try_clone()?, files });
+                Err(Stop::NeedsCopy)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn defer_if_large(&mut self, entry: &Entry, stat: &Stat) -> Outcome<()> {
+        match &entry.place {
+            Some(place) if stat.st_size > MAX_LOCKED_COPY => {
+                self.defer(&entry.dir, vec![(place.clone(), PathBuf::from(&entry.name))])
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Records what is still open, at the end of the run.
+    pub fn finish(&mut self) {
+        self.refs.settle();
+        self.record_refs();
+    }
+
+    /// The file exists by now and has replaced nothing, so a failure is reported, and not refused.
     pub fn note_created(&mut self, place: &Place) {
-        if !self.is_covered(place) {
+        if !self.coverage.covers(place) {
             return;
         }
-        let Err(error) = self.store.keep_absent(&place.path) else { return };
-        if !self.has_reported_gap {
-            self.has_reported_gap = true;
+        if let Err(error) = self.store.keep_absent(&place.path) {
+            self.note_missed(&place.path, error);
+        }
+        self.coverage.note_created(place);
+        self.refs.watch_new(&place.path);
+        self.record_refs();
+    }
+
+    fn record_refs(&mut self) {
+        for (git_dir, fact) in self.refs.take_facts() {
+            if let Err(error) = self.store.record(&git_dir, fact) {
+                self.note_missed(&git_dir, error);
+            }
+        }
+    }
+
+    fn note_missed(&mut self, path: &Path, error: io::Error) {
+        if self.store.note_missed(path) {
             let reason = format!(
                 "undo can't record this new file, and may miss later ones: {error}; `jail clean` frees space"
             );
-            self.reporter.report(Event::allow(Kind::File, printable(&place.path), reason));
+            self.reporter.report(Event::allow(Kind::File, printable(path), reason));
         }
     }
 
+    /// Keeps a file that is about to be changed in place.
     pub fn keep_object(&mut self, object: &Object) -> Outcome<()> {
         match &object.standing {
-            Standing::Named(entry) => self.keep(entry),
+            Standing::Named(entry) => {
+                self.defer_if_large(entry, &object.stat)?;
+                self.keep(entry)?;
+                if let Some(place) = entry.place.as_ref().filter(|_| object.kind().is_file())
+                    && self.coverage.covers(place)
+                {
+                    self.refs.watch_open(&place.path);
+                    self.record_refs();
+                }
+                Ok(())
+            }
             // A write grant may be a single file, which is then the top of its own tree.
             Standing::Nameless(root)
                 if object.kind().is_file()
@@ -105,7 +171,7 @@ impl Undo {
     }
 
     fn keep_at(&mut self, place: &Place, dir: impl AsFd, name: &Path) -> Outcome<()> {
-        if !self.is_covered(place) {
+        if !self.store.wants(&place.path) || !self.coverage.covers(place) {
             return Ok(());
         }
         self.store
@@ -130,7 +196,7 @@ impl Undo {
     ) -> Outcome<()> {
         let Some(place) = &entry.place else { return Err(Errno::ACCESS.into()) };
         let mut linked = None;
-        if self.store.wants(&place.path) && self.is_covered(place) {
+        if self.store.wants(&place.path) && self.coverage.covers(place) {
             if let Some(host_root) = &self.host_roots[place.root] {
                 linked = self.store.keep_by_link(
                     &place.path,
@@ -140,14 +206,28 @@ impl Undo {
                 );
             }
             if linked.is_none() {
+                self.defer_if_large(entry, stat)?;
                 self.keep(entry)?;
             }
         }
-        let result = change();
+        let result = self.following_refs(place, change);
         if let (Err(_), Some(linked)) = (result, linked) {
             self.store.detach(linked).map_err(|error| self.cannot_keep(place, error))?;
         }
         Ok(result?)
+    }
+
+    /// Runs `change`, which replaces or removes the name at `place`, and records the refs that move.
+    fn following_refs<T>(&mut self, place: &Place, change: impl FnOnce() -> T) -> T {
+        if !self.coverage.covers(place) {
+            return change();
+        }
+        self.coverage.note_replaced(place);
+        let watch = self.refs.watch(&place.path);
+        let result = change();
+        self.refs.compare(watch);
+        self.record_refs();
+        result
     }
 
     /// Runs `rename`, keeping what it moves and what it replaces. Returns the new places of all
@@ -164,6 +244,11 @@ impl Undo {
         };
         let going = self.keep_tree(from, target)?;
         let coming = self.keep_tree(to, source)?;
+        for end in [from, to].into_iter().take(if replaced.is_none() { 2 } else { 1 }) {
+            if let Some(stat) = end.stat()? {
+                self.defer_if_large(end, &stat)?;
+            }
+        }
         self.keep(from)?;
         // In an exchange both ends move, and nothing is replaced.
         if replaced.is_none() {
@@ -182,11 +267,22 @@ impl Undo {
         if replaced.is_none() {
             self.protect_only_copy(to, Path::new(""), source)?;
         }
+        if self.coverage.covers(source) || self.coverage.covers(target) {
+            self.refs.note_moving(&source.path);
+            for relative in &going {
+                self.refs.note_moving(&source.path.join(relative));
+            }
+        }
         match replaced {
             // Renaming a file onto itself succeeds, and takes nothing away.
             Some(stat) if source.path != target.path => self.displace(to, stat, rename)?,
-            _ => rename()?,
+            _ => self.following_refs(target, rename)?,
         }
+        self.coverage.note_replaced(source);
+        for place in &carried {
+            self.refs.note_moving(&place.path);
+        }
+        self.record_refs();
         Ok(carried)
     }
 
@@ -201,7 +297,7 @@ impl Undo {
         let within = |top: &Path| top.iter().chain(relative).collect::<PathBuf>();
         let destination = Place { root: top.root, path: within(&top.path) };
         let is_kept = |place: &Place| self.store.can_restore(&within(&place.path));
-        if !self.is_covered(&destination) || origin.place.as_ref().is_some_and(is_kept) {
+        if origin.place.as_ref().is_some_and(is_kept) || !self.coverage.covers(&destination) {
             return Ok(());
         }
         let wanted = StatxFlags::TYPE | StatxFlags::BTIME;
@@ -214,9 +310,7 @@ impl Undo {
             Err(Errno::NOENT) => return Ok(()),
             other => other?,
         };
-        let born = (stat.stx_btime.tv_sec, i64::from(stat.stx_btime.tv_nsec));
-        let is_new = stat.stx_mask & StatxFlags::BTIME.bits() != 0 && born > self.started;
-        if is_new || FileType::from_raw_mode(stat.stx_mode.into()).is_dir() {
+        if self.coverage.is_new(&stat) || FileType::from_raw_mode(stat.stx_mode.into()).is_dir() {
             return Ok(());
         }
         self.store
@@ -228,14 +322,14 @@ impl Undo {
     fn keep_tree(&mut self, folder: &Entry, destination: &Place) -> Outcome<Vec<PathBuf>> {
         let mut inner = Vec::new();
         let Some(top) = &folder.place else { return Ok(inner) };
-        let is_covered = |relative: &Path| {
-            self.is_covered(&top.join(relative)) || self.is_covered(&destination.join(relative))
-        };
-        let is_folder =
-            folder.stat()?.is_some_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir());
-        if is_folder && is_covered("any".as_ref()) {
+        if !folder.stat()?.is_some_and(|stat| kind_of(&stat).is_dir()) {
+            return Ok(inner);
+        }
+        let coverage = &mut self.coverage;
+        if coverage.reaches_into(top) || coverage.reaches_into(destination) {
             let searched = search(folder, &mut |relative, _| {
-                let is_wanted = is_covered(relative);
+                let is_wanted = coverage.covers(&top.join(relative))
+                    || coverage.covers(&destination.join(relative));
                 if is_wanted {
                     inner.push(relative.to_owned());
                 }
@@ -247,12 +341,11 @@ impl Undo {
                     .map_err(|error| self.cannot_keep(top, error))?;
             }
         }
-        for relative in &inner {
-            self.keep_at(
-                &top.join(relative),
-                &folder.dir,
-                &Path::new(&folder.name).join(relative),
-            )?;
+        let locate =
+            |relative: &PathBuf| (top.join(relative), Path::new(&folder.name).join(relative));
+        self.defer(&folder.dir, inner.iter().map(locate).collect())?;
+        for (place, name) in inner.iter().map(locate) {
+            self.keep_at(&place, &folder.dir, &name)?;
         }
         Ok(inner)
     }

@@ -1,6 +1,11 @@
 //! Makes the write rules: the names that the policy gives, and the paths that turn out to matter.
 
+mod conditions;
 mod protector;
+mod scripts;
+mod shell;
+mod uses;
+mod values;
 
 use super::mounts::system::SCRATCH;
 use super::places::Places;
@@ -12,10 +17,11 @@ use crate::host::{HostPaths, SensitivePaths, own_binary};
 use crate::policy::ResolvedPolicy;
 use crate::workspace::Workspace;
 use jail_policy::Policy;
-use jail_spec::Mechanisms;
 use jail_spec::network::SecretSource;
 use jail_spec::write_rules::{Area, Hold, Root, WriteRules};
+use jail_spec::{Mechanisms, Notice};
 use protector::{GIT_RUNS_IT, Protector};
+use scripts::Scripts;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -64,8 +70,16 @@ pub(super) fn add_found<'a>(
     workspace: &Workspace,
     findings: &Findings,
     hidden: impl Iterator<Item = &'a PathBuf>,
+    notices: &mut Vec<Notice>,
 ) -> Result<Vec<PathBuf>, Error> {
     let _span = tracing::debug_span!("protect").entered();
+    let granted_tops = findings.granted_tops.iter().filter(|top| !top.starts_with(&host.project));
+    let granted_tops: BTreeSet<&PathBuf> = granted_tops.collect();
+    for top in &granted_tops {
+        if !rules.anchors.contains(top) {
+            rules.anchors.push(top.to_path_buf());
+        }
+    }
     let (anchors, roots) = (rules.anchors.clone(), rules.roots.clone());
     let mut protector = Protector::new(rules);
     for path in anchors.iter().chain(roots.iter().map(|root| &root.path)).chain(&workspace.granted)
@@ -92,8 +106,32 @@ pub(super) fn add_found<'a>(
     for path in &findings.protected {
         protector.visit(path, Hold::Sealed, "a `protect` rule matches it, or a link to it")?;
     }
+    for top in granted_tops {
+        if let Some(repository) = Repository::at(top)? {
+            protector.pin_repository(&repository)?;
+        }
+    }
     protect_git(&mut protector, host, workspace, findings, &anchors)?;
+    for link in &findings.links {
+        conditions::follow_link(&mut protector, link)?;
+    }
+    notices.extend(protect_what_scripts_run(&mut protector, host)?);
     Ok(protector.existing)
+}
+
+fn protect_what_scripts_run(
+    protector: &mut Protector<'_>,
+    host: &HostPaths,
+) -> Result<Vec<Notice>, Error> {
+    let hook_folders = std::mem::take(&mut protector.hook_folders);
+    let mut scripts = Scripts::new(protector, host);
+    scripts.follow_at_anchors()?;
+    for (folder, work_tree) in &hook_folders {
+        scripts.follow_hooks(folder, work_tree)?;
+    }
+    let Scripts { under_prek, notices, .. } = scripts;
+    conditions::apply(protector.rules, &under_prek)?;
+    Ok(notices)
 }
 
 /// Holds what decides the next launch: `jail`, its policy, and the paths that the policy names.

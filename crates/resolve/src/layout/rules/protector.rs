@@ -20,12 +20,14 @@ pub(super) struct Protector<'a> {
     pub rules: &'a mut WriteRules,
     /// Protected paths that exist now, for the mode that can only cover those.
     pub existing: Vec<PathBuf>,
+    /// Each folder that git may take hooks from, and the work tree in which it runs them.
+    pub hook_folders: Vec<(PathBuf, PathBuf)>,
     visited: HashSet<PathBuf>,
 }
 
 impl<'a> Protector<'a> {
     pub fn new(rules: &'a mut WriteRules) -> Self {
-        Protector { rules, existing: Vec::new(), visited: HashSet::new() }
+        Protector { rules, existing: Vec::new(), hook_folders: Vec::new(), visited: HashSet::new() }
     }
 
     fn is_lasting(&self, path: &Path) -> bool {
@@ -198,6 +200,7 @@ impl<'a> Protector<'a> {
         for path in own.iter().filter(|path| self.is_lasting(path)).collect::<Vec<_>>() {
             self.visit(path, Hold::Protected, GIT_RUNS_IT)?;
         }
+        self.hook_folders.push((own[0].clone(), repository.work_tree.clone()));
         let mut included = local.clone();
         included.files.retain(|file| !own.contains(file));
         self.follow_config(host, &included, &[&repository.work_tree])
@@ -216,6 +219,9 @@ impl<'a> Protector<'a> {
             for (path, key) in config.programs(host, work_tree) {
                 let reason = format!("git's {key} names it, so git would run it outside the jail");
                 self.hold_path(&work_tree.join(&path), Hold::Protected, &reason)?;
+                if key == "core.hookspath" {
+                    self.hook_folders.push((work_tree.join(&path), work_tree.to_path_buf()));
+                }
                 let plain: PathBuf =
                     path.components().filter(|part| *part != Component::CurDir).collect();
                 let stays_inside =
