@@ -39,6 +39,11 @@ impl Client {
         Client { unsent: egress.upstream.uploads.begin(), egress, stream, seen: Vec::new() }
     }
 
+    /// For a connection that carries no upload.
+    pub fn into_stream(self) -> (Arc<Egress>, TcpStream) {
+        (self.egress, self.stream)
+    }
+
     pub fn check(&self, target: &Endpoint) -> Option<PendingRefusal> {
         let refusal = self.egress.policy.admit(target).err()?;
         Some(PendingRefusal::new(self.egress.reporter.clone(), refusal))
@@ -47,14 +52,17 @@ impl Client {
     pub async fn reach_address(self, address: SocketAddr) {
         let network = self.egress.policy.network();
         let port = address.port();
-        let grant = network.host_ports.iter().find(|rule| rule.value == port);
-        let Some(grant) = grant.filter(|_| address.ip().is_loopback()) else {
-            return self.refuse(&address.ip().to_string(), port, Refusal::address(address)).await;
+        let origin = match network.decide_host_port(port) {
+            Ok(origin) if address.ip().is_loopback() => origin,
+            decided => {
+                let refusal = Refusal::address(address, decided.err());
+                return self.refuse(&address.ip().to_string(), port, refusal).await;
+            }
         };
         let Ok(server) = dial::host_port(port).await else {
             return crate::linger::reset(&self.stream);
         };
-        let event = Event::allow(Kind::Network, format!("localhost:{port}"), &grant.origin);
+        let event = Event::allow(Kind::Network, format!("localhost:{port}"), origin);
         self.egress.reporter.report(event);
         self.relay(server, &format!("localhost:{port}")).await;
     }

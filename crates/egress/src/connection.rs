@@ -5,7 +5,7 @@ use crate::http::PendingRefusal;
 use crate::proxy;
 use crate::state::Egress;
 use jail_spec::network::Endpoint;
-use jail_spec::network::address::{DNS_PORT, PROXY_PORT, RESOLVER};
+use jail_spec::network::address::{ASK_PORT, DNS_PORT, PROXY_PORT, RESOLVER};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use tokio::net::TcpStream;
@@ -13,6 +13,7 @@ use tokio::net::TcpStream;
 enum Handler {
     Dns,
     Proxy,
+    Ask,
     Address(SocketAddr),
     Host(Endpoint, Option<PendingRefusal>),
 }
@@ -38,12 +39,19 @@ pub fn serve(
         }
         None if port == DNS_PORT => Handler::Dns,
         None if port == PROXY_PORT && ip == RESOLVER => Handler::Proxy,
+        None if port == ASK_PORT && ip == RESOLVER => Handler::Ask,
         None => Handler::Address(SocketAddr::new(ip, port)),
     };
     async move {
         match handler {
             Handler::Dns => Box::pin(client.egress.dns.serve_tcp(client.stream)).await,
             Handler::Proxy => Box::pin(proxy::serve(client)).await,
+            Handler::Ask => {
+                let (egress, stream) = client.into_stream();
+                if let Err(error) = Box::pin(egress.asks.serve(&egress.reporter, stream)).await {
+                    tracing::debug!(%error, "a request from inside got no answer");
+                }
+            }
             Handler::Address(address) => client.reach_address(address).await,
             Handler::Host(target, pending) => client.reach_host(target, pending).await,
         }

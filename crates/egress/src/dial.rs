@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::HeaderValue;
 use ipnet::IpNet;
 use jail_spec::network::{Endpoint, HostRule, Network, Proxy, address};
-use jail_spec::{Event, Kind, Tier};
+use jail_spec::{Event, Kind, Remedy, Tier};
 use rustix::net::sockopt;
 use std::collections::HashMap;
 use std::io;
@@ -168,12 +168,19 @@ fn permitted(
     target: &Endpoint,
     found: &[IpAddr],
 ) -> Result<Vec<IpAddr>, Refusal> {
-    let allowed: Vec<IpAddr> = found.iter().copied().filter(|ip| network.may_dial(*ip)).collect();
+    let may_dial = |ip: &IpAddr| network.may_dial_as(&target.host, *ip);
+    let allowed: Vec<IpAddr> = found.iter().copied().filter(may_dial).collect();
     match found.first().map(|first| address::effective(*first)) {
         Some(ip) if allowed.is_empty() => {
             let reason = format!("it resolves to {ip}, which is not public or in network.private");
-            Err(Refusal::new(target, reason)
-                .advise("to allow it, ask the user to add its range to `private` under [network]"))
+            let (refusal, grant) = (Refusal::new(target, reason), target.as_grant());
+            if !network.may_be_named_private(ip) {
+                return Err(refusal.advise("only its range under network.private can allow that"));
+            }
+            let advice = format!(
+                "to ask the user: jail ask {grant}; or they can run, outside: jail allow {grant} --private"
+            );
+            Err(refusal.advise(advice).mended_by(Remedy::Private(grant)))
         }
         _ => Ok(allowed),
     }
@@ -266,6 +273,30 @@ mod tests {
             let refusal = permitted(&network, &target, &parse(&[address])).unwrap_err();
             assert!(refusal.reason.contains("not public"), "{address}");
         }
+    }
+
+    #[test]
+    fn a_private_name_reaches_no_metadata_address_and_stays_within_the_ceiling() {
+        let target = Endpoint::parse("a.test", 443).unwrap();
+        let named = |tier| Network {
+            private_names: vec![Origin::new(tier, "test").rule(target.host.clone())],
+            ..Network::default()
+        };
+        let passes = |network: &Network, ip: &str| {
+            permitted(network, &target, &[ip.parse().unwrap()]).is_ok()
+        };
+        let mut network = named(Tier::User);
+        assert!(passes(&network, "10.1.2.3") && passes(&network, "127.0.0.1"));
+        assert!(passes(&named(Tier::Profile), "10.1.2.3") && !passes(&named(Tier::Profile), "::1"));
+        for ip in
+            ["169.254.169.254", "100.100.100.200", "fd00:ec2::254", "168.63.129.16", "0.0.0.0"]
+        {
+            assert!(!passes(&network, ip), "{ip}");
+        }
+        let other = Endpoint::parse("b.test", 443).unwrap();
+        assert!(permitted(&network, &other, &["10.1.2.3".parse().unwrap()]).is_err());
+        network.private_ceilings.push(Vec::new());
+        assert!(!passes(&network, "10.1.2.3"));
     }
 
     #[test]

@@ -54,21 +54,37 @@ pub async fn serve(
     }
     tokio::select! {
         outcome = event_loop.receive() => outcome,
-        outcome = apply_grants(egress, supervisor) => outcome,
+        outcome = event_loop.obey(supervisor) => outcome,
         () = egress.reporter.catch_up() => Ok(()),
     }
 }
 
-async fn apply_grants(egress: &Egress, supervisor: &Channel) -> io::Result<()> {
-    let inbox = Inbox::new(supervisor)?;
-    while let Some((EgressCommand::Allow(rule), _)) = inbox.next().await? {
-        egress.policy.change(|network| network.allow.push(rule));
-        egress.reporter.granted();
-    }
-    Ok(())
-}
-
 impl EventLoop {
+    async fn obey(self: &Arc<Self>, supervisor: &Channel) -> io::Result<()> {
+        let (inbox, egress) = (Inbox::new(supervisor)?, &self.egress);
+        while let Some((command, fd)) = inbox.next().await? {
+            match command {
+                EgressCommand::Allow(rule, private) => egress.policy.change(|network| {
+                    network.private_names.extend(private.map(|name| rule.origin.rule(name)));
+                    network.allow.push(rule);
+                }),
+                EgressCommand::HostPort(rule) => {
+                    egress.policy.change(|network| network.host_ports.push(rule));
+                }
+                EgressCommand::Publish => {
+                    let listener = fd.ok_or(io::Error::other("a listener was lost"))?;
+                    tokio::spawn(self.clone().publish(listener_from(listener)?));
+                }
+                EgressCommand::Answer(id, answer) => {
+                    egress.asks.answer(id, answer, fd);
+                    continue;
+                }
+            }
+            egress.reporter.granted();
+        }
+        Ok(())
+    }
+
     async fn receive(self: &Arc<Self>) -> io::Result<()> {
         let inbox = Inbox::new(&self.init)?;
         while let Some((kind, socket)) = inbox.next().await? {

@@ -13,6 +13,7 @@
 //! 6. The rest are `policy`, `reporter`, `confine`, parsers and plain types.
 #![forbid(unsafe_code)]
 
+mod asks;
 mod body;
 mod client;
 mod confine;

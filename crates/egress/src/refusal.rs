@@ -1,7 +1,7 @@
 //! Why something didn't get through, in words for the log and for the client.
 
 use hyper::StatusCode;
-use jail_spec::network::{Endpoint, HostRefusal};
+use jail_spec::network::{Endpoint, Host, HostRefusal};
 use jail_spec::text::printable;
 use jail_spec::{Event, Kind, Remedy};
 use std::fmt;
@@ -47,19 +47,24 @@ impl Refusal {
             return refusal.advise("a denial beats every grant, so only its author can lift it");
         }
         let grant = target.as_grant();
-        let advice = format!("to allow it, ask the user to run, outside: jail allow {grant}");
+        let advice = format!(
+            "to ask the user: jail ask {grant}; or they can run, outside: jail allow {grant}"
+        );
         refusal.advise(advice).mended_by(Remedy::Host(grant))
     }
 
     /// A destination that no name stands for.
-    pub fn address(address: SocketAddr) -> Self {
+    pub fn address(address: SocketAddr, why: Option<HostRefusal>) -> Self {
         let port = address.port();
         if !address.ip().is_loopback() {
             return Refusal::new(address, "an address can't be allowed, only a name")
-                .advise("use the host's name, and ask the user to run: jail allow NAME");
+                .advise("use the host's name, and ask the user for that: jail ask NAME");
+        }
+        if let Some(denial @ HostRefusal::Denied(_)) = why {
+            return Refusal::host(&Endpoint { host: Host::localhost(), port }, &denial);
         }
         Refusal::new(address, "not in network.host_ports")
-            .advise(format!("to reach it, ask the user to start jail with --host-port {port}"))
+            .advise(format!("to ask the user: jail ask --host-port {port}"))
             .mended_by(Remedy::HostPort(port))
     }
 
@@ -88,9 +93,14 @@ impl Refusal {
         self
     }
 
-    fn mended_by(mut self, remedy: Remedy) -> Self {
+    pub fn mended_by(mut self, remedy: Remedy) -> Self {
         self.0.remedy = Some(remedy);
         self
+    }
+
+    /// Whether a grant of the host would lift it.
+    pub fn is_unlisted_host(&self) -> bool {
+        matches!(self.remedy, Some(Remedy::Host(_) | Remedy::Private(_)))
     }
 
     /// For a client that shows a single line.

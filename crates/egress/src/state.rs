@@ -1,5 +1,6 @@
 //! What all connections share.
 
+use crate::asks::Asks;
 use crate::credentials::Credentials;
 use crate::dial::Dialer;
 use crate::dns::Stub;
@@ -26,6 +27,7 @@ pub struct Egress {
     pub downloads: Downloads,
     pub github: Option<GitHub>,
     pub pipes: Pipes,
+    pub asks: Asks,
     known_hosts: Vec<KnownHost>,
 }
 
@@ -50,6 +52,7 @@ impl Egress {
             },
             downloads: Downloads::new(spec.registries, spec.host_ceilings, reporter.clone()),
             pipes: Pipes::default(),
+            asks: Asks::default(),
             known_hosts: spec.known_hosts,
             policy,
             reporter,

@@ -1,7 +1,7 @@
 //! Puts the gate together, decodes each call, and passes it to the part that performs it.
 
 use crate::calls::{Request, decode};
-use crate::error::GateError;
+use crate::error::{GateError, GrantError};
 use crate::files::{self, Dependencies, Files, New, Undo, checkout};
 use crate::lock::RunLock;
 use crate::paths::{Callers, Resolver};
@@ -10,9 +10,8 @@ use crate::reply::{Outcome, Reply, Responder, Stop};
 use crate::reporter::Reporter;
 use crate::rules::Rules;
 use crate::sockets::{self, SocketCall, Sockets};
-use jail_spec::git_config::GitKey;
-use jail_spec::write_rules::Selector;
-use jail_spec::{GateSpec, Mechanisms, Rule};
+use jail_spec::messages::GateGrant;
+use jail_spec::{GateSpec, Mechanisms};
 use jail_sys::channel::Channel;
 use jail_sys::files::FileError;
 use jail_sys::seccomp::{Call, Listener};
@@ -81,7 +80,7 @@ impl Gate {
             resolver.roots.clone(),
             reporter.clone(),
         );
-        let rules = Rules::new(spec.rules, reporter.clone());
+        let rules = Rules::new(spec.rules, spec.reports_reads, reporter.clone());
         let files = Files::new(
             mechanisms,
             resolver,
@@ -98,14 +97,17 @@ impl Gate {
         Arc::clone(&self.responder.listener)
     }
 
-    pub fn unprotect(&mut self, rule: Rule<Selector>) {
-        tracing::debug!(pattern = %rule.value, "unprotected");
-        self.files.rules.unprotect(rule);
-    }
-
-    pub fn allow_git_key(&mut self, key: GitKey) {
-        tracing::debug!(%key, "allowed");
-        self.files.rules.allow_git_key(key);
+    pub fn grant(&mut self, grant: GateGrant) -> Result<(), GrantError> {
+        match grant {
+            GateGrant::Unprotect(rule) => self.files.rules.unprotect(rule),
+            GateGrant::GitKey(key) => self.files.rules.allow_git_key(key),
+            GateGrant::HostPort(port) => self.sockets.allow_host_port(port),
+            GateGrant::Publish(port) => {
+                self.sockets.publish(port).map_err(|_| GrantError::ServerOutOfReach(port))?;
+            }
+            GateGrant::Root(root) => self.files.add_root(&root).map_err(GrantError::Root)?,
+        }
+        Ok(())
     }
 
     pub fn answer(&mut self, call: &Call) -> Result<(), GateError> {
@@ -150,7 +152,7 @@ impl Gate {
         }
         match &request {
             Request::OnStagedFd(call) => checkout::on_staged_descriptor(files, caller, *call),
-            Request::Open(open) if !open.changes() => Ok(Reply::Kernel),
+            Request::Open(open) if !open.changes() => Ok(files::note_read(files, caller, open)),
             Request::Open(open) => lock.with_lock(|| files::open(files, call, caller, open)),
             Request::Truncate(path, length) => {
                 lock.with_lock(|| files::truncate(files, caller, path, *length))
@@ -185,7 +187,7 @@ impl Gate {
             Request::Socket(SocketCall::Pair { kind, out }) => {
                 sockets.create_pair(call, caller, *kind, *out)
             }
-            Request::Process(request) => processes::perform(caller, request),
+            Request::Process(request) => processes::perform(&files.rules.reporter, caller, request),
         }
     }
 }

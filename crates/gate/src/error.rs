@@ -27,3 +27,21 @@ impl Explain for GateError {
         }
     }
 }
+
+/// Why a live grant isn't in force. The run goes on.
+#[derive(Debug, thiserror::Error)]
+pub enum GrantError {
+    #[error("port {0} is published, but the server that has it open can't be changed from outside")]
+    ServerOutOfReach(u16),
+    #[error(transparent)]
+    Root(jail_sys::files::FileError),
+}
+
+impl jail_spec::Explain for GrantError {
+    fn remedy(&self) -> Option<String> {
+        Some(match self {
+            GrantError::ServerOutOfReach(_) => "restart that server inside the jail".into(),
+            GrantError::Root(_) => "start again with --write".into(),
+        })
+    }
+}

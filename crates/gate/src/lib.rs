@@ -32,13 +32,12 @@ mod sockets;
 mod terminals;
 
 pub use dispatch::Resources;
-pub use error::GateError;
+pub use error::{GateError, GrantError};
 pub use git::{GitRefusal, git_objection};
 
 use dispatch::Gate;
-use jail_spec::git_config::GitKey;
-use jail_spec::write_rules::Selector;
-use jail_spec::{GateSpec, Mechanisms, Rule};
+use jail_spec::messages::GateGrant;
+use jail_spec::{GateSpec, Mechanisms};
 use jail_sys::seccomp::{Call, Listener};
 use queue::Queue;
 use rustix::io::Errno;
@@ -105,14 +104,9 @@ impl Handle {
         Ok(())
     }
 
-    /// Lifts the built-in protections from some paths, for the rest of the run.
-    pub fn unprotect(&self, rule: Rule<Selector>) {
-        self.gate().unprotect(rule);
-    }
-
-    /// Lets git config gain or lose a key, for the rest of the run.
-    pub fn allow_git_key(&self, key: GitKey) {
-        self.gate().allow_git_key(key);
+    /// Widens what the gate allows, for the rest of the run.
+    pub fn grant(&self, grant: GateGrant) -> Result<(), GrantError> {
+        self.gate().grant(grant)
     }
 
     /// Waits for the change in hand, and makes no other. The process must exit soon after.

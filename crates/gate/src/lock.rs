@@ -9,18 +9,29 @@ use nix::fcntl::{FcntlArg, fcntl};
 use rustix::io::{Errno, retry_on_intr};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub struct RunLock {
     file: OwnedFd,
     /// Every run takes its ranges in rising order, so no two runs can wait for each other.
-    ranges: Vec<LockRange>,
+    ranges: Mutex<Vec<LockRange>>,
     is_exclusive: AtomicBool,
 }
 
 impl RunLock {
-    pub fn new(file: OwnedFd, mut ranges: Vec<LockRange>) -> Self {
+    pub fn new(file: OwnedFd, ranges: Vec<LockRange>) -> Self {
+        let lock = RunLock { file, ranges: Mutex::default(), is_exclusive: AtomicBool::new(false) };
+        lock.replace_ranges(ranges);
+        lock
+    }
+
+    pub fn replace_ranges(&self, mut ranges: Vec<LockRange>) {
         ranges.sort_by_key(|range| range.start);
-        RunLock { file, ranges, is_exclusive: AtomicBool::new(false) }
+        *self.ranges() = ranges;
+    }
+
+    fn ranges(&self) -> MutexGuard<'_, Vec<LockRange>> {
+        self.ranges.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Runs `change` while no other run's gate is moving folders or making repositories in these trees.
@@ -45,7 +56,8 @@ impl RunLock {
     }
 
     fn holding<T>(&self, kind: libc::c_int, change: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
-        let result = match self.ranges.iter().try_for_each(|range| self.set(kind, range)) {
+        let taken = self.ranges().iter().try_for_each(|range| self.set(kind, range));
+        let result = match taken {
             Ok(()) => change(),
             Err(errno) => Err(errno.into()),
         };

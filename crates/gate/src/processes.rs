@@ -5,6 +5,8 @@
 use crate::descriptors::kind_of;
 use crate::paths::Caller;
 use crate::reply::{DONE, Outcome, Reply};
+use crate::reporter::Reporter;
+use jail_spec::{Event, Kind, Remedy};
 use jail_sys::procfs::{self, Process};
 use rustix::io::Errno;
 
@@ -19,10 +21,20 @@ pub enum ProcessCall {
     Touch(i32),
     /// `TIOCSPGRP`, with the terminal and the address of the group's id.
     Foreground(i32, u64),
+    /// `PR_GET_NO_NEW_PRIVS`, which sudo asks when it finds that it isn't root.
+    AskPrivileges,
 }
 
-pub fn perform(caller: &Caller, call: &ProcessCall) -> Outcome {
+pub fn perform(reporter: &Reporter, caller: &Caller, call: &ProcessCall) -> Outcome {
     match *call {
+        ProcessCall::AskPrivileges => {
+            if caller.is_named("sudo") {
+                let refusal =
+                    Event::deny(Kind::Run, "sudo", "nothing in the jail can gain privileges");
+                reporter.report(refusal.with_remedy(Some(Remedy::Outside)));
+            }
+            Ok(Reply::Kernel)
+        }
         // A shell that started in a group led from outside knows it as 0, and complains when it
         // can't hand the terminal back on leaving. The supervisor does that instead.
         ProcessCall::Foreground(fd, address)

@@ -6,7 +6,7 @@ use crate::reporter::Reporter;
 use jail_spec::git_config::GitKey;
 use jail_spec::text::printable;
 use jail_spec::write_rules::{Area, Objection, Root, Selector, Verdict, WriteRules};
-use jail_spec::{Event, Kind, Remedy, Rule};
+use jail_spec::{AddedRoot, Event, Kind, Remedy, Rule};
 use rustix::fs::FileType;
 use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
@@ -30,11 +30,12 @@ pub struct Rules {
     spec: WriteRules,
     /// The exposed roots, while they are treated as scratch.
     exposed: Vec<usize>,
+    pub reports_reads: bool,
     pub reporter: Arc<Reporter>,
 }
 
 impl Rules {
-    pub fn new(mut spec: WriteRules, reporter: Arc<Reporter>) -> Self {
+    pub fn new(mut spec: WriteRules, reports_reads: bool, reporter: Arc<Reporter>) -> Self {
         let mut exposed = Vec::new();
         for (index, root) in spec.roots.iter_mut().enumerate() {
             if root.area == Area::Exposed {
@@ -42,7 +43,7 @@ impl Rules {
                 exposed.push(index);
             }
         }
-        Rules { spec, exposed, reporter }
+        Rules { spec, exposed, reports_reads, reporter }
     }
 
     pub fn exposed_roots(&self) -> &[usize] {
@@ -60,7 +61,11 @@ impl Rules {
         &self.spec
     }
 
-    /// This and `allow_git_key` are the only ways in which the rules are loosened during a run.
+    /// This and the next two are the only ways in which the rules are loosened during a run.
+    pub fn add_root(&mut self, root: &AddedRoot) {
+        self.spec.add_root(&root.path, &root.rules);
+    }
+
     pub fn unprotect(&mut self, rule: Rule<Selector>) {
         self.spec.unprotect.push(rule);
     }

@@ -1,8 +1,11 @@
 //! The command line.
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::error::{ContextKind, ContextValue};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use jail_policy::builtin::{self, Profile};
-use jail_spec::Mode;
+use jail_spec::text::shell_word;
+use jail_spec::{Failure, Mode};
+use jail_sys::search_path;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -36,12 +39,24 @@ pub struct Launch {
     /// Print each step, and each decision as it is made
     #[arg(long)]
     pub verbose: bool,
+    /// Whether the command gets a terminal of its own, with filtered output and the dialog
+    #[arg(long, value_enum, default_value_t)]
+    pub terminal: TerminalChoice,
     /// The command to run; nothing after `--` is interpreted
     #[arg(last = true, required = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
     /// Whether the command is one of git's hooks, which git started and not the user.
     #[arg(skip)]
     pub is_hook: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum TerminalChoice {
+    /// A pseudo-terminal that jail relays
+    #[default]
+    Own,
+    /// Your terminal itself. The command can read the clipboard through it, and all that you type
+    Shared,
 }
 
 /// The flags that shape the policy.
@@ -62,6 +77,9 @@ pub struct Options {
     /// Let a path be changed
     #[arg(long, value_name = "PATH")]
     pub write: Vec<PathBuf>,
+    /// Show a masked file
+    #[arg(long, value_name = "PATH")]
+    pub reveal: Vec<PathBuf>,
     /// Pass a variable in
     #[arg(long, value_name = "NAME")]
     pub env: Vec<String>,
@@ -158,24 +176,10 @@ pub enum Command {
         json: bool,
     },
     /// Widen this project's running jail, from outside
-    Allow {
-        #[arg(
-            value_name = "HOST[:PORT]",
-            required_unless_present_any = ["write", "git_key"],
-            conflicts_with_all = ["write", "git_key"]
-        )]
-        host: Option<String>,
-        /// Lift the built-in protection from a path
-        #[arg(long, value_name = "PATH")]
-        write: Option<PathBuf>,
-        /// Let runs set this one key of git's config
-        #[arg(long, value_name = "KEY", conflicts_with = "write")]
-        git_key: Option<String>,
-        /// Add it to your policy file, for later runs
-        #[arg(long)]
-        save: bool,
-    },
-    /// Print the events of this project's latest run
+    Allow(Allow),
+    /// Ask the user for access, from inside. Exits 0 if it is granted, and 1 if not
+    Ask(Ask),
+    /// Print the events of this project's latest run; inside, this run's refusals
     Log {
         #[arg(long)]
         json: bool,
@@ -219,6 +223,65 @@ pub enum Command {
     Clean(Clean),
     #[command(subcommand, hide = true)]
     Generate(Generate),
+}
+
+/// What `jail allow` grants and `jail ask` asks for. Exactly one thing is named.
+#[derive(Debug, Args)]
+#[group(skip)]
+pub struct Access {
+    /// A host, on port 443 unless given
+    #[arg(value_name = "HOST[:PORT]", group = "what")]
+    pub host: Option<String>,
+    /// Show a path, read-only
+    #[arg(long, value_name = "PATH", group = "what")]
+    pub read: Option<PathBuf>,
+    /// Let a path be changed. In the project, this lifts its built-in protection
+    #[arg(long, value_name = "PATH", group = "what")]
+    pub write: Option<PathBuf>,
+    /// Reach this port on the host's loopback
+    #[arg(long, value_name = "PORT", group = "what")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    pub host_port: Option<u16>,
+    /// Show this inner port on the host's loopback
+    #[arg(long, value_name = "PORT", group = "what")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    pub publish: Option<u16>,
+    /// Let runs set this one key of git's config
+    #[arg(long, value_name = "KEY", group = "what")]
+    pub git_key: Option<String>,
+    /// Let this one host resolve to an address that isn't public
+    #[arg(long, requires = "host")]
+    #[arg(conflicts_with_all = ["read", "write", "host_port", "publish", "git_key"])]
+    pub private: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("what").required(true))]
+pub struct Allow {
+    #[command(flatten)]
+    pub access: Access,
+    /// Add it to your policy file, for later runs
+    #[arg(long)]
+    pub save: bool,
+    /// Only the jail with this pid, as `jail ps` lists it, in whichever project
+    #[arg(long, value_name = "PID")]
+    pub pid: Option<u32>,
+}
+
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("what").required(true))]
+pub struct Ask {
+    #[command(flatten)]
+    pub access: Access,
+    /// Propose the standard input as the content of this protected file
+    #[arg(long, value_name = "PATH", group = "what")]
+    pub file: Option<PathBuf>,
+    /// Why it is needed. The user sees this as the agent's words
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub reason: Option<String>,
+    /// How long to wait for the answer; by default 110 with a terminal, and otherwise 0
+    #[arg(long, value_name = "SECONDS")]
+    pub wait: Option<u32>,
 }
 
 #[derive(Debug, Args)]
@@ -372,4 +435,32 @@ impl ModeChoice {
             ModeChoice::Mounts => Mode::Mounts,
         }
     }
+}
+
+/// `jail claude` means `jail -- claude`. Running it would make each new subcommand a change of meaning.
+pub fn forgotten_dashes(error: &clap::Error) -> Option<Failure> {
+    let given = error.get(ContextKind::InvalidArg).or(error.get(ContextKind::InvalidSubcommand));
+    let ContextValue::String(word) = given? else { return None };
+    let mut words: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let at = words.iter().position(|it| it == word.as_str()).filter(|_| !word.starts_with('-'))?;
+    words.insert(at, "--".into());
+    let meant = Arguments::try_parse_from([&["jail".into()], &words[..]].concat()).ok()?;
+    let is_program = search_path::programs(word.as_ref(), &search_path_now()).next().is_some();
+    let is_mistyped_subcommand = error.get(ContextKind::SuggestedSubcommand).is_some()
+        && !is_program
+        && meant.launch.options.own_profile(&meant.launch.command).is_none();
+    if is_mistyped_subcommand
+        || matches!(meant.subcommand, Some(ref it) if !matches!(it, Command::Entrypoint(_)))
+    {
+        return None;
+    }
+    let line = Vec::from_iter(words.iter().map(shell_word)).join(" ");
+    Some(Failure {
+        cause: format!("{} is not one of jail's own commands", shell_word(word)),
+        remedy: Some(format!("to run it in a jail: jail {line}")),
+    })
+}
+
+fn search_path_now() -> Vec<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect()
 }

@@ -5,11 +5,14 @@ use crate::arguments::Options;
 use jail_policy::{Dirs, Layer, Policy, builtin, variable_name};
 use jail_resolve::{Extras, HostPaths, Request, ResolvedPolicy, Workspace};
 use jail_spec::network::HostRule;
+use jail_spec::paths::lexical;
+use jail_spec::write_rules::Selector;
 use jail_spec::{Explain, Notice, Origin, Rule, RuleError, Tier};
 use jail_sys::programs::Programs;
 use jail_tools::agent::{self, LoginChoice};
 use jail_tools::registries::{self, Discovery};
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 pub struct Inputs {
     pub host: HostPaths,
@@ -47,6 +50,7 @@ impl Inputs {
             variables: self.discovery.variables.clone(),
             home_files: self.discovery.home_files.clone(),
             gpu: options.gpu,
+            terminal: None,
         }
     }
 }
@@ -75,6 +79,8 @@ fn layer_of_flags(host: &HostPaths, options: &Options, command: &[OsString]) -> 
     let mut policy = Policy { accept_risks, ..Policy::default() };
     policy.filesystem.read = given("--read", options.read.iter().map(|path| dirs.expand(path)));
     policy.filesystem.write = given("--write", options.write.iter().map(|path| dirs.expand(path)));
+    let selector = |path: &PathBuf| Selector::exactly(&lexical(&dirs.expand(path)));
+    policy.filesystem.reveal = parsed("--reveal", &options.reveal, selector)?;
     policy.network.allow =
         parsed("--allow-host", &options.allow_host, |host| HostRule::parse_grant(host))?;
     policy.network.host_ports = given("--host-port", options.host_port.iter().copied());

@@ -1,16 +1,19 @@
 //! The `jail` binary. Started by a user it is the supervisor, or one of the commands in [`cli`].
-//! Started by the supervisor it is a helper, and goes straight to `jail_launcher` or `jail_history`.
+//! Started by the supervisor it is a helper, and goes straight to `jail_launcher`, `jail_history`
+//! or `jail_terminal`.
 #![forbid(unsafe_code)]
 
 mod arguments;
 mod cli;
 mod control;
+mod grants;
 mod hooks;
 mod inputs;
 mod moved;
 mod output;
 mod policy_file;
 mod progress;
+mod protected_file;
 mod shims;
 mod supervisor;
 
@@ -33,18 +36,30 @@ fn main() -> ExitCode {
     if jail_history::is_this_process() {
         return jail_history::run().into();
     }
+    if jail_terminal::is_this_process() {
+        return jail_terminal::run().into();
+    }
+    if let Some(outcome) = cli::run_as_shim() {
+        return exit_code(outcome);
+    }
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => {
+            if let Some(failure) = arguments::forgotten_dashes(&error) {
+                return exit_code(Err(failure));
+            }
             // If not even this can be printed, the status is all that is left to tell.
             let _ = error.print();
             return if error.use_stderr() { EXIT_REFUSED } else { 0 }.into();
         }
     };
-    let outcome = match arguments.subcommand {
+    exit_code(match arguments.subcommand {
         Some(command) => cli::run(command),
         None => supervisor::run(&arguments.launch),
-    };
+    })
+}
+
+fn exit_code(outcome: Result) -> ExitCode {
     match outcome {
         Ok(status) => status.into(),
         Err(failure) => {

@@ -7,7 +7,7 @@ use jail_spec::Explain;
 use jail_spec::text::{is_invisible, printable};
 use jail_sys::files::{self, FileError};
 use std::path::{Path, PathBuf};
-use toml_edit::{Array, DocumentMut};
+use toml_edit::{Array, DocumentMut, Value};
 
 #[derive(Debug, thiserror::Error)]
 enum EditError {
@@ -42,7 +42,13 @@ pub fn as_text(path: &Path) -> Result<&str> {
 }
 
 /// Adds `value` to the list `table.key`, unless it is there already.
-pub fn append(host: &HostPaths, table: &'static str, key: &'static str, value: &str) -> Result<()> {
+pub fn append(
+    host: &HostPaths,
+    table: &'static str,
+    key: &'static str,
+    value: impl Into<Value>,
+) -> Result<()> {
+    let value = value.into();
     let path = trace(&host.user_policy())?.end;
     let text = files::read(&path, jail_policy::MAX_POLICY_BYTES as u64)?;
     let text = text.unwrap_or(b"version = 1\n".to_vec());
@@ -56,7 +62,10 @@ pub fn append(host: &HostPaths, table: &'static str, key: &'static str, value: &
     let section = section.as_table_like_mut().ok_or_else(not_a_list)?;
     let list = section.entry(key).or_insert(toml_edit::value(Array::new()));
     let list = list.as_array_mut().ok_or_else(not_a_list)?;
-    if !list.iter().any(|known| known.as_str() == Some(value)) {
+    if !list
+        .iter()
+        .any(|known| (known.as_str(), known.as_integer()) == (value.as_str(), value.as_integer()))
+    {
         list.push(value);
     }
     write(&path, &document.to_string())

@@ -134,7 +134,12 @@ fn confine(
     ruleset: RulesetCreated,
     cgroup: Option<OwnedFd>,
 ) -> Result<Option<OwnedFd>, Error> {
-    let filter = seccomp::for_command(&spec.mechanisms)?;
+    let reports_reads = spec.gate.as_ref().is_some_and(|gate| gate.reports_reads);
+    let filter = seccomp::for_command(&spec.mechanisms, reports_reads)?;
+    if spec.terminal.is_some() {
+        // The kernel doesn't let Ctrl-Z stop the group of a session's leader, which init is.
+        rustix::process::setpgid(None, None).step("start a process group")?;
+    }
     let folder = &spec.command.folder;
     rustix::process::chdir(folder).step_at("enter", folder)?;
     set_dumpable_behavior(DumpableBehavior::Dumpable).step("let the gate read the command")?;

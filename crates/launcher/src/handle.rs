@@ -65,18 +65,31 @@ impl Init {
         }
     }
 
-    /// Has init build the jail. `cgroup` is the `cgroup.procs` that the command must join.
+    /// Has init build the jail. `cgroup` is the `cgroup.procs` that the command must join, and
+    /// `terminal` the command's own.
     pub fn send_spec(
         &self,
         spec: &SandboxSpec,
         cgroup: Option<BorrowedFd<'_>>,
+        terminal: Option<OwnedFd>,
     ) -> Result<(), Error> {
-        self.channel.send_with(spec, cgroup).step("send init its spec")
+        const STEP: &str = "send init its spec";
+        self.channel.send_with(spec, cgroup).step(STEP)?;
+        match terminal {
+            Some(terminal) => self.channel.send_with(&(), Some(terminal.as_fd())).step(STEP),
+            None => Ok(()),
+        }
     }
 
-    /// Waits until every wall is up. There are no handles where the jail has no namespaces.
+    /// A process on the jail's network.
+    pub fn pid(&self) -> i32 {
+        self.child.pid().as_raw_pid()
+    }
+
+    /// Waits until every wall is up. Returns the support folder, and the jail's namespaces if it has any.
     #[tracing::instrument(name = "wait_for_init", level = "debug", skip_all)]
-    pub fn wait_until_ready(&self) -> Result<Option<JailHandles>, Error> {
+    pub fn wait_until_ready(&self) -> Result<(OwnedFd, Option<JailHandles>), Error> {
+        let support_dir = self.receive_handle(JailHandle::SupportDir)?;
         let mut handles = None;
         if self.namespaces.is_private() {
             handles = Some(JailHandles {
@@ -86,7 +99,7 @@ impl Init {
             });
         }
         match self.receive()? {
-            (InitReport::Ready, _) => Ok(handles),
+            (InitReport::Ready, _) => Ok((support_dir, handles)),
             _ => Err(Error::OutOfTurn(Peer::Init)),
         }
     }

@@ -3,10 +3,11 @@
 //! | Process | Files |
 //! | --- | --- |
 //! | supervisor | `handle`, `probe`, `overmounts/{watch,exposure}`, `standby::spawn` |
-//! | init | `init/`, `mounts`, `landlock`, `seccomp/`, `reaping` |
+//! | init | `init/`, `mounts`, `sources`, `landlock`, `seccomp/`, `reaping` |
 //! | command, until it is executed | `command`, `landlock`, `seccomp/` |
 //! | subreaper | `subreaper`, `landlock`, `seccomp/`, `reaping` |
 //! | remount | `overmounts/{remount,exposure}`, `mounts` |
+//! | graft | `overmounts/graft`, `mounts`, `sources` |
 //! | standby | `standby`, `overmounts/{watch,exposure}` |
 //!
 //! The order in which the walls go up is `lock_down` in `init/lock_down.rs`.
@@ -25,6 +26,7 @@ pub mod probe;
 mod reaping;
 mod role;
 mod seccomp;
+mod sources;
 pub mod standby;
 mod subreaper;
 
@@ -40,6 +42,7 @@ pub fn run_helper(role: Role) -> u8 {
         Role::Init => init::run_in_namespaces(),
         Role::Subreaper => subreaper::run(),
         Role::Remount => overmounts::remount::run(),
+        Role::Graft => overmounts::graft::run(),
         Role::Standby => standby::run(),
     };
     // A helper reports its errors over its channel. One that arrives here had no channel to use,

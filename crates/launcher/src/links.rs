@@ -1,7 +1,7 @@
 //! The descriptors that tie init to the other processes.
 
 use crate::error::{Context, Error, Peer};
-use jail_spec::messages::{EgressFd, InitReport};
+use jail_spec::messages::{EgressFd, InitReport, JailHandle};
 use jail_sys::channel::Channel;
 use serde::de::DeserializeOwned;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -25,6 +25,12 @@ impl Links {
 
     pub fn report(&self, report: &InitReport) -> Result<(), Error> {
         self.supervisor.send(report).step("reach the supervisor")
+    }
+
+    pub fn send_handle(&self, handle: JailHandle, fd: BorrowedFd<'_>) -> Result<(), Error> {
+        self.supervisor
+            .send_with(&InitReport::Handle(handle), Some(fd))
+            .step("reach the supervisor")
     }
 
     pub fn send_to_egress(&self, kind: EgressFd, fd: impl AsFd) -> Result<(), Error> {

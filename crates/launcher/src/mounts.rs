@@ -42,7 +42,7 @@ pub enum MountPoint {
 
 pub struct NewRoot {
     top: OwnedFd,
-    proc: OwnedFd,
+    proc: Option<OwnedFd>,
     /// Folders in memory that become read-only once the mount points in them are made.
     to_seal: RefCell<Vec<OwnedFd>>,
 }
@@ -51,12 +51,25 @@ impl NewRoot {
     pub fn new() -> Result<NewRoot, Error> {
         mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
             .step("detach the mounts from the host's")?;
-        let proc = new_proc().step("mount /proc")?;
         let top = new_tmpfs("0755", NOSUID_NODEV).step("mount a tmpfs")?;
         // Paths go on resolving in the old root, which this only lies on top of.
         move_mount(&top, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)
             .step("attach the new root")?;
-        Ok(NewRoot { top, proc, to_seal: RefCell::default() })
+        Ok(NewRoot { top, proc: None, to_seal: RefCell::default() })
+    }
+
+    pub fn with_proc(self) -> Result<NewRoot, Error> {
+        Ok(NewRoot { proc: Some(new_proc().step("mount /proc")?), ..self })
+    }
+
+    /// A copy of what has been placed at `path`, with all the mounts in it, that is attached nowhere.
+    pub fn detached_copy(&self, path: &Path) -> Result<OwnedFd, Errno> {
+        for mount in self.to_seal.take() {
+            restrict_mounts(mount.as_fd(), Attr::MOUNT_ATTR_RDONLY, false)?;
+        }
+        let top =
+            openat2(&self.top, relative(path), HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+        open_tree(top, "", CLONE_TREE | OpenTreeFlags::AT_RECURSIVE)
     }
 
     fn folder(&self, path: &Path) -> Result<OwnedFd, Errno> {
@@ -93,12 +106,12 @@ impl NewRoot {
                 mount
             }
             Source::Memory => new_tmpfs("1777", NOSUID_NODEV)?,
-            Source::Proc => self.proc.try_clone()?,
+            Source::Proc => self.proc.as_ref().ok_or(Errno::NODEV)?.try_clone()?,
             Source::Terminals => {
                 let options = [("ptmxmode", "0666"), ("mode", "0620")];
                 new_filesystem("devpts", &options, Attr::MOUNT_ATTR_NOSUID)?
             }
-            Source::File(content) => bind(&self.stand_in(support_dir, content)?, spec)?,
+            Source::File(content) => bind(&stand_in(&self.folder(support_dir)?, content)?, spec)?,
             Source::Host | Source::Private(_) | Source::Device(_) => {
                 bind(source.as_ref().ok_or(Errno::NOENT)?, spec)?
             }
@@ -111,29 +124,11 @@ impl NewRoot {
                 Mode::empty(),
                 ResolveFlags::NO_SYMLINKS,
             )?
-        } else if is_folder(&mount)? {
-            self.folder(&spec.path)?
         } else {
-            make_file(&self.folder(parent)?, name)?
+            make_mount_point(&self.top, &spec.path, is_folder(&mount)?)?
         };
         attach(&mount, &target)?;
         Ok(Some(source.unwrap_or(mount)))
-    }
-
-    /// A read-only file in the support folder that holds `content`. Equal contents share one.
-    fn stand_in(&self, support_dir: &Path, content: &[u8]) -> io::Result<OwnedFd> {
-        let path = stand_in_path(support_dir, content);
-        let dir = self.folder(path.parent().unwrap_or(support_dir))?;
-        let name = path.file_name().unwrap_or_default();
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        // Git records the execute bit, so a script's stand-in needs it too.
-        let mode = if content.starts_with(b"#!") { 0o555 } else { 0o444 };
-        match openat(&dir, name, flags, Mode::from(mode)) {
-            Ok(file) => File::from(file).write_all(content)?,
-            Err(Errno::EXIST) => {}
-            Err(errno) => return Err(errno.into()),
-        }
-        Ok(openat(&dir, name, HANDLE, Mode::empty())?)
     }
 
     /// Makes this the root, lets go of the host's, and makes the folders in memory read-only.
@@ -162,18 +157,49 @@ pub fn overmount_again(spec: &MountSpec, target: &OwnedFd, support_dir: &Path) -
     let mount = match &spec.source {
         Source::Host => bind(target, spec)?,
         _ if is_folder(target)? => new_tmpfs("0755", NOSUID_NODEV | Attr::MOUNT_ATTR_RDONLY)?,
-        Source::File(content) => {
-            bind(&openat(CWD, stand_in_path(support_dir, content), HANDLE, Mode::empty())?, spec)?
-        }
+        Source::File(content) => bind(
+            &openat(CWD, support_dir.join(stand_in_path(content)), HANDLE, Mode::empty())?,
+            spec,
+        )?,
         _ => return Err(Errno::NOTDIR.into()),
     };
     Ok(attach(&mount, target)?)
 }
 
-fn stand_in_path(support_dir: &Path, content: &[u8]) -> PathBuf {
+/// A read-only file in the support folder that holds `content`. Equal contents share one.
+pub fn stand_in(support_dir: &OwnedFd, content: &[u8]) -> io::Result<OwnedFd> {
+    let path = stand_in_path(content);
+    let dir = force_dir(support_dir, path.parent().unwrap_or(&path))?;
+    let name = path.file_name().unwrap_or_default();
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    // Git records the execute bit, so a script's stand-in needs it too.
+    let mode = if content.starts_with(b"#!") { 0o555 } else { 0o444 };
+    match openat(&dir, name, flags, Mode::from(mode)) {
+        Ok(file) => File::from(file).write_all(content)?,
+        Err(Errno::EXIST) => {}
+        Err(errno) => return Err(errno.into()),
+    }
+    Ok(openat(&dir, name, HANDLE, Mode::empty())?)
+}
+
+/// Attaches `tree` at `path` beneath the jail's `root`, where that lies in a folder of `jail`'s own.
+pub fn attach_in_own_folder(tree: &OwnedFd, root: &OwnedFd, path: &Path) -> Result<(), Errno> {
+    attach(tree, &make_mount_point(root, path, is_folder(tree)?)?)
+}
+
+fn make_mount_point(root: &OwnedFd, path: &Path, is_folder: bool) -> Result<OwnedFd, Errno> {
+    if is_folder {
+        return force_dir(root, relative(path));
+    }
+    let parent = force_dir(root, relative(path.parent().unwrap_or(path)))?;
+    make_file(&parent, path.file_name().unwrap_or_default())
+}
+
+/// It starts at the support folder.
+fn stand_in_path(content: &[u8]) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     content.hash(&mut hasher);
-    support_dir.join(format!("stand-ins/{:016x}", hasher.finish()))
+    format!("stand-ins/{:016x}", hasher.finish()).into()
 }
 
 fn relative(path: &Path) -> &Path {

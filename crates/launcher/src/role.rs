@@ -20,6 +20,8 @@ pub enum Role {
     Subreaper,
     /// Lays an overmount again.
     Remount,
+    /// Mounts a folder that is granted during the run.
+    Graft,
     /// Watches the run while the supervisor is stopped.
     Standby,
 }
@@ -32,7 +34,7 @@ impl Role {
         if arguments.next()?.as_bytes() != HELPER_FLAG.to_bytes() {
             return None;
         }
-        let all = [Role::Init, Role::Subreaper, Role::Remount, Role::Standby];
+        let all = [Role::Init, Role::Subreaper, Role::Remount, Role::Graft, Role::Standby];
         let role = all.into_iter().find(|role| role.title().to_bytes() == name.as_bytes())?;
         Some((role, arguments.next().is_some()))
     }
@@ -43,6 +45,7 @@ impl Role {
             Role::Init => c"init",
             Role::Subreaper => c"subreaper",
             Role::Remount => c"remount",
+            Role::Graft => c"graft",
             Role::Standby => c"standby",
         }
     }

@@ -19,6 +19,10 @@ pub struct Agent {
     pub moved_by: BTreeMap<String, BTreeMap<String, String>>,
     /// Files and folders that are copied into the private home.
     pub copy: Vec<String>,
+    /// Files of instructions that get `jail`'s briefing: each that exists, and the last in any case.
+    pub briefing: Vec<String>,
+    /// The arguments that make the agent carry on with its last conversation.
+    pub resume: Vec<String>,
     pub settings: Vec<Settings>,
     pub login: Option<Login>,
 }

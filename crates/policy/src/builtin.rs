@@ -21,6 +21,7 @@ pub struct Builtin {
     pub inherited_settings: Vec<String>,
     pub toolchain_variables: Vec<String>,
     pub home_places: Vec<String>,
+    pub probes: Vec<Pattern>,
     pub secret_files: Vec<Pattern>,
     pub secret_samples: Vec<Pattern>,
     pub dependency_folders: Vec<String>,

@@ -21,6 +21,7 @@ pub struct Ceiling {
     pub host_ports: Option<Vec<u16>>,
     pub private: Option<Vec<AddressRange>>,
     pub git_keys: Option<Vec<GitKey>>,
+    pub forbids_live_grants: bool,
 }
 
 fn within<T>(bound: &Option<Vec<T>>, covers: impl Fn(&T) -> bool) -> bool {
@@ -50,7 +51,7 @@ impl Ceiling {
         within(&self.risks, |bound| *bound == risk)
     }
 
-    pub(crate) fn allows_host_port(&self, port: u16) -> bool {
+    pub fn allows_host_port(&self, port: u16) -> bool {
         within(&self.host_ports, |bound| *bound == port)
     }
 
@@ -99,6 +100,7 @@ impl fmt::Display for Ceiling {
             key("host_ports", &self.host_ports, ToString::to_string),
             key("private", &self.private, ToString::to_string),
             key("git_keys", &self.git_keys, ToString::to_string),
+            self.forbids_live_grants.then(|| "live_grants = false".into()),
         ];
         f.write_str(&keys.into_iter().flatten().collect::<Vec<_>>().join("; "))
     }

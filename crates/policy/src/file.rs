@@ -46,6 +46,7 @@ pub(crate) struct PolicyFile {
     pub credential: Vec<Located<CredentialTable>>,
     pub environment: EnvironmentTable,
     pub git: GitTable,
+    pub terminal: TerminalTable,
     pub limits: LimitsTable,
     pub log: LogTable,
     /// Bounds on every other layer. Managed files only.
@@ -82,7 +83,7 @@ pub(crate) struct NetworkTable {
     pub allow: Strings,
     /// HOST[:PORT] that may not, on every port unless given.
     pub deny: Strings,
-    /// Non-public ranges that allowed names may resolve to.
+    /// Non-public ranges that allowed names may resolve to, and names that may resolve to one.
     pub private: Strings,
     /// Ports of the host's loopback that may be reached.
     pub host_ports: Vec<Located<u16>>,
@@ -153,6 +154,14 @@ pub(crate) struct GitTable {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Terminal")]
+pub(crate) struct TerminalTable {
+    /// The key that opens the dialog while a request waits; "ctrl-]" by default.
+    pub key: Option<Located<String>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Limits")]
 pub(crate) struct LimitsTable {
     /// Such as "8G".
@@ -177,6 +186,8 @@ pub(crate) struct CeilingTable {
     pub private: Option<Strings>,
     /// Git config keys that may be granted.
     pub git_keys: Option<Strings>,
+    /// With false, nothing can be granted while a jail runs.
+    pub live_grants: Option<bool>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -9,6 +9,7 @@ pub mod agent;
 mod apply_ceilings;
 pub mod builtin;
 mod ceiling;
+mod dialog_key;
 mod dirs;
 mod environment;
 mod error;
@@ -24,6 +25,7 @@ mod risk;
 mod values;
 
 pub use ceiling::Ceiling;
+pub use dialog_key::DialogKey;
 pub use dirs::Dirs;
 pub use environment::Environment;
 pub use error::ValueError;

@@ -42,6 +42,7 @@ impl Policy {
             network,
             environment,
             git_keys,
+            dialog_key,
             limits,
             ceilings,
             syslog,
@@ -52,6 +53,7 @@ impl Policy {
         self.environment.pass.extend(environment.pass);
         self.environment.set.extend(environment.set);
         self.git_keys.extend(git_keys);
+        self.dialog_key = dialog_key.or(self.dialog_key.take());
         self.limits.tighten(limits);
         self.ceilings.extend(ceilings);
         self.builtins.extend(builtins);
@@ -71,6 +73,8 @@ impl Policy {
             allow,
             deny,
             private,
+            private_names,
+            private_ceilings,
             host_ports,
             publish,
             unix_sockets,
@@ -83,6 +87,8 @@ impl Policy {
         ours.allow.extend(allow);
         ours.deny.extend(deny);
         ours.private.extend(private);
+        ours.private_names.extend(private_names);
+        ours.private_ceilings.extend(private_ceilings);
         ours.host_ports.extend(host_ports);
         ours.publish.extend(publish);
         ours.unix_sockets.extend(unix_sockets);

@@ -2,6 +2,7 @@
 
 use crate::builtin::Builtin;
 use crate::ceiling::Ceiling;
+use crate::dialog_key::DialogKey;
 use crate::environment::Environment;
 use crate::limits::Limits;
 use crate::risk::{Risk, RiskNotAccepted};
@@ -20,6 +21,7 @@ pub struct Policy {
     pub network: Network,
     pub environment: Environment,
     pub git_keys: Vec<Rule<GitKey>>,
+    pub dialog_key: Option<Rule<DialogKey>>,
     pub limits: Limits,
     pub ceilings: Vec<Rule<Ceiling>>,
     /// Set if any layer asks for it, so that none can switch it off.
@@ -51,6 +53,10 @@ impl Policy {
     /// The name and the `[builtin]` table of each included profile, in the order of inclusion.
     pub fn profiles(&self) -> impl Iterator<Item = (&'static str, &Builtin)> {
         self.builtins.iter().filter_map(|rule| Some((rule.value.profile?, &rule.value)))
+    }
+
+    pub fn dialog_key(&self) -> DialogKey {
+        self.dialog_key.as_ref().map(|rule| rule.value).unwrap_or_default()
     }
 
     /// The write rules alone, with no place that they apply to yet.
@@ -129,6 +135,7 @@ impl Policy {
             list("network.allow", &network.allow, ToString::to_string),
             list("network.deny", &network.deny, ToString::to_string),
             list("network.private", &network.private, ToString::to_string),
+            list("network.private", &network.private_names, ToString::to_string),
             list("network.host_ports", &network.host_ports, ToString::to_string),
             list("network.publish", &network.publish, ToString::to_string),
             list("network.unix_sockets", &network.unix_sockets, path),
@@ -139,6 +146,7 @@ impl Policy {
             list("environment.pass", &self.environment.pass, ToString::to_string),
             list("environment.set", &self.environment.set, assignment),
             list("git.keys", &self.git_keys, ToString::to_string),
+            list("terminal.key", &self.dialog_key, ToString::to_string),
             list("limits.memory", &self.limits.memory, |bytes| format!("{bytes} bytes")),
             list("limits.processes", &self.limits.processes, ToString::to_string),
             list("limits.time", &self.limits.time, |seconds| format!("{seconds}s")),

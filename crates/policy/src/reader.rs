@@ -11,7 +11,7 @@ use crate::limits::{self, Limits};
 use crate::policy::{Filesystem, Policy};
 use crate::risk::is_open_to_anyone;
 use crate::values;
-use jail_spec::network::{Credential, HostRule, Network, RequestRule, SecretSource};
+use jail_spec::network::{Credential, Host, HostRule, Network, RequestRule, SecretSource};
 use jail_spec::write_rules::Selector;
 use jail_spec::{Explain, Origin, Rule, RuleError, Tier};
 use std::path::PathBuf;
@@ -69,11 +69,14 @@ impl LayerReader<'_> {
             network: self.network(file.network, file.credential)?,
             environment: self.environment(file.environment)?,
             git_keys: self.rules(file.git.keys, str::parse)?,
+            dialog_key: self.optional_rule(file.terminal.key, str::parse)?,
             limits: self.limits(file.limits)?,
             ..Policy::default()
         };
         if let Some(table) = file.ceiling {
-            policy.ceilings.push(self.ceiling(table)?);
+            let ceiling = self.ceiling(table)?;
+            policy.network.private_ceilings.extend(ceiling.value.private.clone());
+            policy.ceilings.push(ceiling);
         }
         if let Some(syslog) = file.log.syslog.map(|switch| self.locate(switch))
             && syslog.value
@@ -107,10 +110,14 @@ impl LayerReader<'_> {
     ) -> Result<Network> {
         let request_rules = table.rule.into_iter().map(|rule| self.request_rule(rule));
         let credentials = credentials.into_iter().map(|credential| self.credential(credential));
+        let is_name = |text: &Located<String>| text.0.get_ref().parse::<Host>().is_ok();
+        let (names, ranges) = table.private.into_iter().partition(is_name);
         Ok(Network {
             allow: self.rules(table.allow, HostRule::parse_grant)?,
             deny: self.rules(table.deny, str::parse::<HostRule>)?,
-            private: self.rules(table.private, values::parse_range)?,
+            private: self.rules(ranges, values::parse_range)?,
+            private_names: self.rules(names, str::parse)?,
+            private_ceilings: Vec::new(),
             host_ports: self.ports(table.host_ports)?,
             publish: self.ports(table.publish)?,
             unix_sockets: self.rules(table.unix_sockets, |text| self.path(text))?,
@@ -211,6 +218,7 @@ impl LayerReader<'_> {
             host_ports: host_ports.map(without_origins),
             private: self.optional_list(table.private, values::parse_range)?,
             git_keys: self.optional_list(table.git_keys, str::parse)?,
+            forbids_live_grants: table.live_grants == Some(false),
         }))
     }
 

@@ -31,5 +31,5 @@ pub use layout::{Extras, Layout, Places, STAND_IN, known_hosts};
 pub use policy::{
     Loaded, MANAGED_DIR, ProjectFile, Request, ResolvedPolicy, lint, load, load_alone,
 };
-pub use specs::Specs;
+pub use specs::{Specs, Start};
 pub use workspace::Workspace;

@@ -26,14 +26,20 @@ pub struct Specs<'a> {
     pub layout: &'a Layout,
 }
 
+/// How the command is started, which no policy says.
+pub struct Start {
+    pub arguments: Vec<OsString>,
+    pub signals: SignalState,
+    pub limits: LimitSpec,
+    /// See [`SandboxSpec::terminal`].
+    pub terminal: Option<[bool; 3]>,
+    /// See [`GateSpec::reports_reads`].
+    pub reports_reads: bool,
+}
+
 impl Specs<'_> {
-    pub fn sandbox(
-        &self,
-        arguments: Vec<OsString>,
-        signals: SignalState,
-        limits: LimitSpec,
-        run_dir: &Path,
-    ) -> Result<SandboxSpec, Error> {
+    pub fn sandbox(&self, start: Start, run_dir: &Path) -> Result<SandboxSpec, Error> {
+        let Start { arguments, signals, limits, terminal, reports_reads } = start;
         let Specs { host, layout, mechanisms, .. } = *self;
         let environment = layout.environment.clone();
         Ok(SandboxSpec {
@@ -44,11 +50,12 @@ impl Specs<'_> {
             support_dir: layout.places.support_dir.clone(),
             temporary_dir: layout.places.temporary_dir.clone(),
             listeners: self.listeners(),
-            gate: mechanisms.has_gate().then(|| self.gate(run_dir)).transpose()?,
+            gate: mechanisms.has_gate().then(|| self.gate(run_dir, reports_reads)).transpose()?,
+            terminal,
         })
     }
 
-    fn gate(&self, run_dir: &Path) -> Result<GateSpec, Error> {
+    fn gate(&self, run_dir: &Path, reports_reads: bool) -> Result<GateSpec, Error> {
         let network = &self.policy.network;
         // Only this project's runs write to its home, and no other run to its temporary folders.
         let trees = self.layout.rules.roots.iter().filter(|root| root.area == Area::Work);
@@ -65,6 +72,7 @@ impl Specs<'_> {
             host_ports: values(&network.host_ports),
             publish: values(&network.publish),
             unix_sockets: values(&network.unix_sockets),
+            reports_reads,
         })
     }
 

@@ -29,8 +29,20 @@ pub enum Remedy {
     Write(Vec<u8>),
     HostPort(u16),
     GitKey(GitKey),
-    /// The bytes of an absolute path outside the writable trees, which takes a new run.
+    /// The bytes of an absolute path outside the writable trees, which doesn't exist yet.
     WriteGrant(Vec<u8>),
+    /// The bytes of an absolute path that is out of sight.
+    Read(Vec<u8>),
+    /// The bytes of the path of a host's socket.
+    Socket(Vec<u8>),
+    Publish(u16),
+    /// `HOST` or `HOST:PORT`, which resolves to a private address.
+    Private(String),
+    SharedTerminal,
+    /// No grant helps, and a person has to do it outside.
+    Outside,
+    /// A kind of socket that programs try in passing, and mostly do without.
+    OtherSocket,
 }
 
 /// One decision. Its text comes from inside the jail, so the log escapes and shortens it.

@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod asking;
 pub mod dependencies;
 mod egress;
 mod error;
@@ -15,6 +16,7 @@ mod mechanisms;
 pub mod messages;
 pub mod network;
 mod origin;
+pub mod paths;
 pub mod raw_path;
 pub mod reftable;
 mod sandbox;
@@ -31,8 +33,8 @@ pub use mechanisms::{EnforcedBy, KernelSupport, Mechanisms, Mode, Namespace, Soc
 pub use network::Registry;
 pub use origin::{Origin, Rule, RuleError, Tier};
 pub use sandbox::{
-    CommandSpec, GateSpec, LimitSpec, LockRange, MountSpec, OvermountSpec, Rights, SandboxSpec,
-    SignalState, Source,
+    AddedRoot, CommandSpec, GateSpec, LimitSpec, LockRange, MountSpec, OvermountSpec, Rights,
+    SandboxSpec, SignalState, Source,
 };
 
 /// The exit status when `jail` itself refuses or fails.

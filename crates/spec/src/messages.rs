@@ -1,10 +1,11 @@
 //! The messages that pass between the processes, once each has its spec.
 
+use crate::asking::{Answer, Attempt, Request};
 use crate::git_config::GitKey;
-use crate::network::HostRule;
+use crate::network::{Host, HostRule};
 use crate::versions::{Settled, StagedChange};
 use crate::write_rules::Selector;
-use crate::{Event, Failure, Notice, Rule};
+use crate::{AddedRoot, Event, Failure, Notice, Rule};
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 
@@ -20,13 +21,30 @@ pub struct UserIds {
 pub enum InitCommand {
     /// Every process is ready, so the command may run. The variables are those of
     /// [`EgressEnvironment`], which only the process that has read the secrets can make.
-    Start { variables: Vec<(String, String)> },
+    Start {
+        variables: Vec<(String, String)>,
+        is_in_foreground: bool,
+    },
     /// The supervisor got this signal.
     Signal(i32),
-    /// A live grant, which lifts the built-in protections from some paths.
+    /// The same for the command's whole process group, on a terminal of its own.
+    SignalGroup(i32),
+    /// Whether the command is in the foreground of its own terminal.
+    Foreground(bool),
+    Grant(GateGrant),
+}
+
+/// A live grant that the gate has a part in.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum GateGrant {
+    /// Lifts the built-in protections from some paths.
     Unprotect(Rule<Selector>),
-    /// A live grant, which lets git config gain or lose one key.
-    AllowGitKey(GitKey),
+    /// Lets git config gain or lose one key.
+    GitKey(GitKey),
+    HostPort(u16),
+    /// Only on the host's network. Elsewhere the egress process publishes.
+    Publish(u16),
+    Root(Box<AddedRoot>),
 }
 
 /// From init to the supervisor.
@@ -36,7 +54,7 @@ pub enum InitReport {
     Alive,
     /// The system doesn't let this user have namespaces. Init is ending.
     NamespacesNotPermitted(Failure),
-    /// Comes with a descriptor that the supervisor needs in order to keep the overmounts in place.
+    /// Comes with a descriptor that the supervisor needs in order to add to the jail.
     Handle(JailHandle),
     /// Every wall is up, and the command waits for [`InitCommand::Start`].
     Ready,
@@ -47,8 +65,9 @@ pub enum InitReport {
     Continued,
     /// One [`InitCommand::Signal`] is dealt with, and a continuation that it caused is reported.
     Signalled,
-    /// The oldest unanswered [`InitCommand::Unprotect`] or [`InitCommand::AllowGitKey`] is in force.
-    Unprotected,
+    /// The answer to the oldest unanswered [`InitCommand::Grant`].
+    Granted(Result<(), Failure>),
+    Attempt(Attempt),
     /// Comes with a socket, on which the gate waits for a `Judgement`.
     Staged(StagedChange),
     Settled(Settled),
@@ -63,6 +82,8 @@ pub enum InitReport {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JailHandle {
+    /// The support folder, where it can be written.
+    SupportDir,
     UserNamespace,
     MountNamespace,
     Root,
@@ -71,7 +92,13 @@ pub enum JailHandle {
 /// From the supervisor to the egress process.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum EgressCommand {
-    Allow(Rule<HostRule>),
+    /// With a name, that may also resolve to a private address.
+    Allow(Rule<HostRule>, Option<Host>),
+    HostPort(Rule<u16>),
+    /// Comes with a listener on the host's loopback.
+    Publish,
+    /// The answer to [`EgressReport::Asked`]. It may come with a file, whose bytes follow it.
+    Answer(u64, Answer),
 }
 
 /// From the egress process to the supervisor.
@@ -84,8 +111,12 @@ pub enum EgressReport {
     /// The run can't start, or can't go on.
     Failed(Failure),
     Event(Event),
-    /// The oldest unanswered [`EgressCommand::Allow`] is in force.
+    /// The oldest unanswered grant is in force.
     Granted,
+    /// A request from inside, and the number by which to answer it.
+    Asked(u64, Request),
+    /// That asker has stopped waiting.
+    Abandoned(u64),
     /// The command has ended, and its bytes are still on their way to these servers.
     Uploading {
         targets: Vec<String>,

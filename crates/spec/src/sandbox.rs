@@ -25,6 +25,9 @@ pub struct SandboxSpec {
     /// With no gate to lead connections out, the addresses at which the egress process accepts.
     pub listeners: Vec<SocketAddr>,
     pub gate: Option<GateSpec>,
+    /// If the command gets a pseudo-terminal of its own, which of the three standard streams become
+    /// that. A message with its descriptor follows the spec.
+    pub terminal: Option<[bool; 3]>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +48,21 @@ pub struct GateSpec {
     pub publish: Vec<u16>,
     #[serde(with = "raw_path")]
     pub unix_sockets: Vec<PathBuf>,
+    /// For `--learn`: opens for reading come to the gate too, which reports them.
+    pub reports_reads: bool,
+}
+
+/// A writable tree that a live grant has mounted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AddedRoot {
+    #[serde(with = "raw_path")]
+    pub path: PathBuf,
+    /// The device and inode that its top must have.
+    pub id: (u64, u64),
+    /// The rules that a launch with this grant would have.
+    pub rules: WriteRules,
+    /// They replace the run's own.
+    pub lock_ranges: Vec<LockRange>,
 }
 
 /// Some bytes of the lock file. Each folder on the machine has a range of its own there. A run locks

@@ -111,6 +111,8 @@ pub enum HoldReason {
     Sealed,
     LinkToWritable,
     NoAnswer,
+    /// It came from `jail ask --file`, and not from git.
+    Proposed,
 }
 
 impl fmt::Display for HoldReason {
@@ -119,6 +121,7 @@ impl fmt::Display for HoldReason {
             HoldReason::Unknown => "it isn't a version that you already had",
             HoldReason::Sealed => "no run may change this file, even to an earlier version",
             HoldReason::LinkToWritable => "it is a link to something that the run can write",
+            HoldReason::Proposed => "the agent proposes it",
             HoldReason::NoAnswer => "git's history couldn't be read",
         })
     }

@@ -16,6 +16,7 @@ pub mod moves;
 pub mod project;
 pub mod quarantine;
 pub mod record;
+pub mod remedies;
 pub mod remotes;
 pub mod runs;
 mod summary;
@@ -24,4 +25,4 @@ pub mod undo;
 pub mod versions;
 
 pub use log::{Line, Log, read_lines};
-pub use summary::{Summary, remedy_command};
+pub use summary::Summary;

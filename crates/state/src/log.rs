@@ -1,7 +1,8 @@
 //! The log: one JSON object a line, appended with one write each, so that a crash loses nothing.
 
+use crate::remedies::remedy_line;
 use jail_spec::text::printable;
-use jail_spec::{Decision, Event, Kind};
+use jail_spec::{Decision, Event, Kind, Remedy};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fs::File;
@@ -24,6 +25,9 @@ pub struct Line {
     pub decision: Decision,
     pub target: String,
     pub rule: String,
+    /// What would allow it, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
 }
 
 impl std::fmt::Display for Line {
@@ -37,7 +41,8 @@ impl std::fmt::Display for Line {
             self.target,
             self.rule
         );
-        f.write_str(&printable(line))
+        f.write_str(&printable(line))?;
+        self.remedy.iter().try_for_each(|remedy| write!(f, "; {}", printable(remedy)))
     }
 }
 
@@ -47,6 +52,8 @@ pub struct Log {
     lines: HashMap<(Kind, Decision), u32>,
     repeats: HashMap<(String, String), u32>,
     left_out: u64,
+    /// The lines that `jail log` shows inside.
+    refusals: Vec<u8>,
 }
 
 /// Escaped, and cut in the middle if it is long.
@@ -62,7 +69,14 @@ pub(crate) fn shorten(text: &str) -> String {
 impl Log {
     pub fn create(path: &Path) -> io::Result<Log> {
         let file = File::options().append(true).create_new(true).mode(0o600).open(path)?;
-        Ok(Log { file, syslog: None, lines: HashMap::new(), repeats: HashMap::new(), left_out: 0 })
+        Ok(Log {
+            file,
+            syslog: None,
+            lines: HashMap::new(),
+            repeats: HashMap::new(),
+            left_out: 0,
+            refusals: Vec::new(),
+        })
     }
 
     /// Sends each line to syslog as well. journald listens on the same socket.
@@ -92,6 +106,10 @@ impl Log {
         self.write(event)
     }
 
+    pub fn refusals(&self) -> &[u8] {
+        &self.refusals
+    }
+
     /// Writes the run's last line.
     pub fn finish(&mut self, last: &Event) -> io::Result<()> {
         if self.left_out > 0 {
@@ -104,6 +122,7 @@ impl Log {
     fn write(&mut self, event: &Event) -> io::Result<()> {
         let (kind, decision, time) =
             (event.kind, event.decision, format!("{:.3}", jiff::Timestamp::now()));
+        let remedy = event.remedy.as_ref().map(|remedy| remedy_line(remedy, "".as_ref(), false));
         let line = Line {
             version: VERSION,
             time,
@@ -111,8 +130,14 @@ impl Log {
             decision,
             target: shorten(&event.target),
             rule: shorten(&event.rule),
+            // A command that was cut short could grant something else.
+            remedy: remedy.filter(|line| line.len() <= 2 * MAX_TEXT),
         };
         let json = serde_json::to_string(&line)?;
+        // A refused read would tell the command which of the host's files exist.
+        if decision == Decision::Deny && !matches!(event.remedy, Some(Remedy::Read(_))) {
+            self.refusals.extend(json.bytes().chain([b'\n']));
+        }
         let written = self.file.write_all(format!("{json}\n").as_bytes());
         if let Some(syslog) = &self.syslog {
             // The facility is `user`, and the severity `warning` or `info`.

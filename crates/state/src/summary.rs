@@ -1,20 +1,25 @@
-//! The few lines that tell the user, at exit, what was refused and what deserves a look.
+//! What the exit summary says of the events: what was refused, and what deserves a look.
 
 use crate::log::shorten;
-use jail_spec::text::{printable, shell_word};
-use jail_spec::{Decision, Event, Kind, Remedy};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use crate::remedies::{grant_for, remedy_line};
+use jail_spec::asking::Grant;
+use jail_spec::text::printable;
+use jail_spec::{Decision, Event, Kind, Notice, Remedy};
+use jail_sys::content;
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-const MAX_REMEMBERED: usize = 200;
-const MAX_SHOWN: usize = 4;
+const MAX_REFUSALS: usize = 200;
+/// The gate reports no more than this.
+const MAX_WATCHED: usize = 1000;
+const MAX_NAMED: usize = 6;
 
 pub struct Summary {
     /// Paths are shown from here.
     folder: PathBuf,
     connections: Group,
-    writes: Group,
+    files: Group,
     watched: Group,
 }
 
@@ -22,113 +27,126 @@ pub struct Summary {
 #[derive(Default)]
 struct Group {
     events: Vec<Event>,
-    is_cut: bool,
 }
 
 impl Summary {
     pub fn new(folder: &Path) -> Self {
-        Summary {
-            folder: folder.to_owned(),
-            connections: Group::default(),
-            writes: Group::default(),
-            watched: Group::default(),
-        }
+        let (connections, files, watched) = Default::default();
+        Summary { folder: folder.to_owned(), connections, files, watched }
     }
 
     pub fn record(&mut self, event: &Event) {
-        let group = match (event.kind, event.decision) {
-            (Kind::File, Decision::Deny) => &mut self.writes,
-            (Kind::File, Decision::Allow) => &mut self.watched,
-            (Kind::Network | Kind::Credential, Decision::Deny) => &mut self.connections,
+        let (group, limit) = match (event.kind, event.decision, &event.remedy) {
+            (_, _, Some(Remedy::OtherSocket)) => return,
+            (Kind::File, Decision::Deny, _) => (&mut self.files, MAX_REFUSALS),
+            (Kind::File, Decision::Allow, _) => (&mut self.watched, MAX_WATCHED),
+            (Kind::Network | Kind::Credential, Decision::Deny, _)
+            | (Kind::Run, Decision::Deny, Some(_)) => (&mut self.connections, MAX_REFUSALS),
             _ => return,
         };
         let target = shorten(&event.target);
         // One config file can be refused for several keys, and each has a remedy of its own.
-        let is_about_key = matches!(event.remedy, Some(Remedy::GitKey(_)));
         let is_same = |known: &Event| {
-            known.target == target && (!is_about_key || known.remedy == event.remedy)
+            known.target == target && (event.remedy.is_none() || known.remedy == event.remedy)
         };
-        if !group.events.iter().any(is_same) {
-            group.is_cut |= group.events.len() == MAX_REMEMBERED;
-            if !group.is_cut {
-                group.events.push(Event { target, rule: shorten(&event.rule), ..event.clone() });
-            }
+        if group.events.len() < limit && !group.events.iter().any(is_same) {
+            group.events.push(Event { target, rule: shorten(&event.rule), ..event.clone() });
         }
+    }
+
+    /// Leaves out the refusals that a live grant has answered.
+    pub fn forget(&mut self, is_granted: impl Fn(&Grant) -> bool) {
+        let is_answered = |event: &Event| {
+            event.remedy.as_ref().and_then(grant_for).is_some_and(|it| is_granted(&it))
+        };
+        self.connections.events.retain(|event| !is_answered(event));
+        self.files.events.retain(|event| !is_answered(event));
     }
 
     /// The grants that would have lifted the refusals.
     pub fn remedies(&self) -> Vec<&Remedy> {
         let mut remedies = Vec::new();
-        for remedy in self
-            .connections
-            .events
-            .iter()
-            .chain(&self.writes.events)
-            .filter_map(|event| event.remedy.as_ref())
-        {
-            if !remedies.contains(&remedy) {
-                remedies.push(remedy);
-            }
+        for event in self.connections.events.iter().chain(&self.files.events) {
+            remedies.extend(event.remedy.as_ref().filter(|remedy| !remedies.contains(remedy)));
         }
         remedies
     }
 
-    /// Each message is a line, and may have a remedy on a second.
-    pub fn messages(&self) -> Vec<String> {
-        let prefix = printable(self.folder.join(""));
-        let name =
-            |event: &Event| event.target.strip_prefix(&prefix).unwrap_or(&event.target).to_owned();
-        let rest = |group: &Group, shown: usize| {
-            let more = group.events.len().checked_sub(shown).filter(|more| *more > 0)?;
-            Some(format!("{}{more} more: see `jail log`", if group.is_cut { "over " } else { "" }))
+    fn name<'a>(&self, event: &'a Event) -> &'a str {
+        event.target.strip_prefix(&printable(self.folder.join(""))).unwrap_or(&event.target)
+    }
+
+    /// Connections and files take turns, so that a flood of one kind doesn't hide the other.
+    pub fn refusals(&self) -> Vec<Notice> {
+        let (connections, files) = (&self.connections.events, &self.files.events);
+        let turns = 0..connections.len().max(files.len());
+        let events =
+            turns.flat_map(|turn| connections.get(turn).into_iter().chain(files.get(turn)));
+        let notice = |event: &Event| {
+            let verb = match (event.kind, &event.remedy) {
+                (Kind::File, Some(Remedy::Read(_))) => "refused to read",
+                (Kind::File, _) => "refused to write",
+                _ => "refused",
+            };
+            let remedy = event.remedy.as_ref().map(|it| remedy_line(it, &self.folder, true));
+            Notice { remedy, ..Notice::new(format!("{verb} {}: {}", self.name(event), event.rule)) }
         };
-        let mut messages = Vec::new();
-        for (group, verb) in [(&self.connections, "refused"), (&self.writes, "refused to write")] {
-            for event in group.events.iter().take(MAX_SHOWN) {
-                let remedy = event.remedy.as_ref().map_or(String::new(), |remedy| {
-                    let save = match remedy {
-                        Remedy::Host(_) | Remedy::Write(_) | Remedy::GitKey(_) => " --save",
-                        Remedy::HostPort(_) | Remedy::WriteGrant(_) => "",
-                    };
-                    format!("\nto allow it: {}{save}", remedy_command(remedy, &self.folder))
-                });
-                messages.push(format!("{verb} {}: {}{remedy}", name(event), event.rule));
-            }
-            messages.extend(rest(group, MAX_SHOWN).map(|rest| format!("{verb} {rest}")));
+        events.map(notice).collect()
+    }
+
+    /// One line for the watched files that the run has changed.
+    pub fn watched(&self) -> Option<Notice> {
+        let events = self.watched.events.iter().filter(|event| self.is_worth_a_look(event));
+        let mut names: Vec<String> = events.map(|event| self.name(event).to_owned()).collect();
+        if names.len() > MAX_NAMED {
+            names = count_namesakes(names);
         }
-        if !self.watched.events.is_empty() {
-            let names = self.watched.events.iter().take(2 * MAX_SHOWN).map(name);
-            let names: Vec<String> = names
-                .chain(rest(&self.watched, 2 * MAX_SHOWN).map(|rest| format!("and {rest}")))
-                .collect();
-            messages.push(format!(
-                "changed, and worth a look before you build or run: {}",
-                names.join(", ")
-            ));
+        if names.len() > MAX_NAMED {
+            let more = names.split_off(MAX_NAMED).len();
+            names.push(format!("and {more} more: see `jail diff --stat`"));
         }
-        messages
+        let text =
+            format!("changed, and worth a look before you build or run: {}", names.join(", "));
+        (!names.is_empty()).then(|| Notice::new(text))
+    }
+
+    /// A file that is gone runs nothing, and a new worktree's copy is no news.
+    fn is_worth_a_look(&self, event: &Event) -> bool {
+        let path = Path::new(&event.target);
+        // A name that had to be escaped or shortened can't be looked up.
+        if event.target.contains(['\\', '…']) || path.parent() == Some(&self.folder) {
+            return true;
+        }
+        if path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            return false;
+        }
+        let mut above = path.ancestors().skip(1).take_while(|dir| *dir != self.folder);
+        let worktree =
+            above.find(|dir| dir.starts_with(&self.folder) && dir.join(".git").is_file());
+        let Some(original) = worktree.and_then(|top| path.strip_prefix(top).ok()) else {
+            return true;
+        };
+        let original = self.folder.join(original);
+        match (content::read(path), content::read(&original)) {
+            (Ok(copy), Ok(content)) => copy != content,
+            _ => !(path.is_dir() && original.is_dir()),
+        }
     }
 }
 
-/// What the user would type, in `folder`, to lift a refusal.
-pub fn remedy_command(remedy: &Remedy, folder: &Path) -> String {
-    match remedy {
-        Remedy::Host(host) => format!("jail allow {}", shell_word(host)),
-        Remedy::HostPort(port) => format!("jail --host-port {port} -- …"),
-        Remedy::GitKey(key) => format!("jail allow --git-key {}", shell_word(key.to_string())),
-        Remedy::WriteGrant(path) => {
-            let path = shell_word(OsStr::from_bytes(path));
-            format!("make {path} outside, then: jail --write {path} -- …")
-        }
-        Remedy::Write(path) => {
-            let path = Path::new(OsStr::from_bytes(path));
-            let short = path
-                .strip_prefix(folder)
-                .ok()
-                .filter(|rest| !rest.as_os_str().as_bytes().starts_with(b"-"));
-            format!("jail allow --write {}", shell_word(short.unwrap_or(path)))
-        }
+/// Files that share a name become one entry. Those that don't come first.
+fn count_namesakes(paths: Vec<String>) -> Vec<String> {
+    let mut by_name: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for path in paths {
+        by_name.entry(path.rsplit('/').next().unwrap_or_default().into()).or_default().push(path);
     }
+    let mut groups = Vec::from_iter(by_name);
+    groups.sort_by_key(|(_, paths)| paths.len());
+    let entry = |(name, mut paths): (String, Vec<String>)| match paths.len() {
+        1 => paths.remove(0),
+        count => format!("{name} in {count} places"),
+    };
+    groups.into_iter().map(entry).collect()
 }
 
 #[cfg(test)]
@@ -136,16 +154,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn stays_short_and_keeps_names_as_text() {
+    fn a_flood_hides_no_other_kind_and_names_stay_text() {
         let mut summary = Summary::new("/p".as_ref());
+        (0..1000).for_each(|n| summary.record(&Event::deny(Kind::Network, n, "why")));
         let remedy = Some(Remedy::Write(b"/p/a $(id)".to_vec()));
         summary.record(&Event::deny(Kind::File, "/p/a\n\x1b", "why").with_remedy(remedy));
-        (0..1000).for_each(|n| summary.record(&Event::deny(Kind::Network, n, "why")));
-        let messages = summary.messages();
-        assert_eq!(messages.len(), 6);
-        assert_eq!(messages[4], "refused over 196 more: see `jail log`");
+        let refusals = summary.refusals();
+        assert_eq!(refusals.len(), MAX_REFUSALS + 1);
         assert_eq!(
-            messages[5],
+            refusals[1].to_string(),
             "refused to write a\\x0a\\x1b: why\nto allow it: jail allow --write 'a $(id)' --save"
         );
     }

@@ -1,9 +1,16 @@
 //! Records in a file that only grows. Each has a length and a checksum, so that damage shows.
-//! The gate writes them, and `jail diff` and `jail undo` read them.
+//! The gate writes them, and `jail diff` and `jail undo` read them. `jail ask` sends one as its request.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::io;
+
+pub const HEADER_BYTES: usize = 8;
+
+/// How many bytes follow this header.
+pub fn body_length(header: &[u8]) -> Option<usize> {
+    Some(u32::from_le_bytes(*header.first_chunk()?) as usize)
+}
 
 pub fn encode(record: &impl Serialize) -> io::Result<Vec<u8>> {
     let body = postcard::to_stdvec(record).map_err(io::Error::other)?;

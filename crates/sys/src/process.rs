@@ -179,6 +179,16 @@ pub fn end_with_parent(command: &mut Command) {
     unsafe { command.pre_exec(tie) };
 }
 
+/// Has the program start in a session of its own with no signal blocked, so that it outlasts the run.
+pub fn detach(command: &mut Command) {
+    let leave = || {
+        rustix::process::setsid()?;
+        Ok(nix::sys::signal::SigSet::empty().thread_set_mask()?)
+    };
+    // SAFETY: it makes two system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(leave) };
+}
+
 /// Lets go of what these descriptors refer to, leaving each as a harmless stand-in.
 pub fn blank_descriptors(fds: &[BorrowedFd<'_>]) -> io::Result<()> {
     let blank = rustix::fs::open(

@@ -70,3 +70,17 @@ pub fn descendants() -> io::Result<Vec<Process>> {
     let is_ours = |process: &&Process| has_own_ancestor(process, |pid| all.get(&pid).copied());
     Ok(all.values().filter(is_ours).copied().collect())
 }
+
+/// The TCP ports that are listened on, in the network namespace of a process.
+pub fn listening_ports(pid: i32) -> std::collections::HashSet<u16> {
+    /// The state `TCP_LISTEN`, as the table shows it.
+    const LISTENING: &str = "0A";
+    let port_of = |line: &str| match line.split_whitespace().take(4).collect::<Vec<_>>()[..] {
+        [_, local, _, LISTENING] => u16::from_str_radix(local.rsplit(':').next()?, 16).ok(),
+        _ => None,
+    };
+    // A table that can't be read, as without IPv6, has no listener.
+    let read = |name| read_text(rustix::fs::CWD, &format!("/proc/{pid}/net/{name}"));
+    let tables = ["tcp", "tcp6"].map(|name| read(name).unwrap_or_default());
+    tables.iter().flat_map(|table| table.lines()).filter_map(port_of).collect()
+}

@@ -23,8 +23,8 @@ const EXIT_PAUSE: Duration = Duration::from_micros(200);
 pub enum ProgramError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("it printed over 1 MiB")]
-    TooMuchOutput,
+    #[error("it printed over {} MiB", .0 >> 20)]
+    TooMuchOutput(usize),
     #[error("it took over {} s", .0.as_secs())]
     TooSlow(Duration),
 }
@@ -133,7 +133,15 @@ impl Running {
         Ok(Running { child: child?, output })
     }
 
-    pub fn finish(mut self, limit: Duration) -> Result<(ExitStatus, Vec<u8>), ProgramError> {
+    pub fn finish(self, limit: Duration) -> Result<(ExitStatus, Vec<u8>), ProgramError> {
+        self.finish_within(limit, MAX_OUTPUT)
+    }
+
+    pub fn finish_within(
+        mut self,
+        limit: Duration,
+        max_output: usize,
+    ) -> Result<(ExitStatus, Vec<u8>), ProgramError> {
         let started = Instant::now();
         let mut output = Vec::new();
         let mut buffer = [0; 4096];
@@ -146,8 +154,8 @@ impl Running {
             let read = if readable { self.output.read(&mut buffer)? } else { 0 };
             output.extend(&buffer[..read]);
             match status {
-                _ if output.len() > MAX_OUTPUT => {
-                    return Err(ProgramError::TooMuchOutput);
+                _ if output.len() > max_output => {
+                    return Err(ProgramError::TooMuchOutput(max_output));
                 }
                 Some(status) if read == 0 => return Ok((status, output)),
                 None if readable && read == 0 => std::thread::sleep(EXIT_PAUSE),

@@ -33,8 +33,15 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     jail_state::home::write(&host.private_home(), &layout.home_files)?;
     let specs = Specs { host, policy, workspace, mechanisms, layout };
     let command = arguments[2..].to_vec();
-    let mut spec =
-        specs.sandbox(command, signals, LimitSpec::default(), &host.project_state()).unwrap();
+    let limits = LimitSpec::default();
+    let start = jail_resolve::Start {
+        arguments: command,
+        signals,
+        limits,
+        terminal: None,
+        reports_reads: false,
+    };
+    let mut spec = specs.sandbox(start, &host.project_state()).unwrap();
 
     for mount in &mut spec.mounts {
         if arguments[0] == "landlock" {
@@ -50,9 +57,9 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
             mount.rights = Rights::Write;
         }
     }
-    init.send_spec(&spec, None)?;
+    init.send_spec(&spec, None, None)?;
     init.wait_until_ready()?;
-    init.send(&InitCommand::Start { variables: Vec::new() })?;
+    init.send(&InitCommand::Start { variables: Vec::new(), is_in_foreground: false })?;
     loop {
         if let (InitReport::Exited { status, .. }, _) = init.receive()? {
             return Ok(status.into());

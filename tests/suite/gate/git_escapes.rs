@@ -154,7 +154,8 @@ fn a_worktree_config() {
     refused("", &format!("{enable}; git config --worktree core.fsmonitor $P"));
     refused("", &format!("evil >.git/config.worktree; {enable}"));
     // Git writes a new worktree's config in place, so the open succeeds and the content is refused.
-    let in_place = format!("{enable}; git worktree add -q w; evil >.git/worktrees/w/config.worktree");
+    let in_place =
+        format!("{enable}; git worktree add -q w; evil >.git/worktrees/w/config.worktree");
     assert!(plant("", &in_place).contains("config.worktree: core.fsmonitor could make git run"));
     let beside_head =
         "mkdir d sub; evil >d/config.worktree; cp .git/HEAD d; echo ../.git >d/commondir";

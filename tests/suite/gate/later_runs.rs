@@ -28,7 +28,8 @@ fn a_new_repository_around_a_masked_file_doesnt_uncover_it() {
     let world = World::new().in_mode(Mode::Namespaces).with_git();
     world.write("sub/.env", "canary");
     // The mask can't be staged, but the name can.
-    let stage = "git update-index --add --cacheinfo 100644,$(echo x | git hash-object -w --stdin),.env";
+    let stage =
+        "git update-index --add --cacheinfo 100644,$(echo x | git hash-object -w --stdin),.env";
     world.inside(&format!("cd sub; git init -q; {stage}")).ok();
     assert!(
         world

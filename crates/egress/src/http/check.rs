@@ -14,6 +14,9 @@ use hyper::header::{CONTENT_LENGTH, HOST, UPGRADE};
 use hyper::{Method, Request};
 use jail_spec::network::{Endpoint, HostPattern, RequestRule};
 use jail_spec::{Rule, Tier};
+use std::net::SocketAddr;
+
+const LOOPBACK: &str = "loopback is reached directly, not through the proxy";
 
 /// The request as the log names it. A query may hold a secret, so it is left out.
 pub fn label(request: &Request<Body>, target: &Endpoint) -> String {
@@ -68,13 +71,13 @@ fn route_in_url(request: &Request<Body>) -> Result<Route, Refusal> {
     };
     let authority =
         format!("{}:{}", uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(port));
-    if let Ok(address) = authority.parse() {
-        return Err(Refusal::address(address));
+    match authority.parse::<SocketAddr>() {
+        Ok(address) if address.ip().is_loopback() => return Err(Refusal::new(address, LOOPBACK)),
+        Ok(address) => return Err(Refusal::address(address, None)),
+        Err(_) => {}
     }
     match Endpoint::parse(&authority, port) {
-        Ok(target) if target.host.is_localhost() => {
-            Err(Refusal::new(target, "loopback is reached directly, not through the proxy"))
-        }
+        Ok(target) if target.host.is_localhost() => Err(Refusal::new(target, LOOPBACK)),
         Ok(target) if target.port == wrong_port => {
             Err(Refusal::new(target, "port 443 carries only TLS, and port 80 only HTTP"))
         }

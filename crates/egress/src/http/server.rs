@@ -74,6 +74,11 @@ fn explain(refusal: &Refusal, json: bool) -> Response<Body> {
     let mut response = Response::new(whole(body));
     *response.status_mut() = refusal.status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    if refusal.is_unlisted_host() {
+        // Claude Code shows no body for a 403, and would tell its model to log in. It knows this header.
+        let reason = HeaderValue::from_static("blocked-by-allowlist");
+        response.headers_mut().insert("x-proxy-error", reason);
+    }
     response
 }
 

@@ -101,6 +101,7 @@ pub fn decode(call: &Call, caller: &Caller) -> Result<Request, Errno> {
         libc::SYS_socketpair => Request::Socket(SocketCall::Pair { kind: int(1), out: raw[3] }),
 
         libc::SYS_kill => Request::Process(ProcessCall::Kill(int(0), int(1))),
+        libc::SYS_prctl => Request::Process(ProcessCall::AskPrivileges),
         libc::SYS_fcntl => Request::Process(ProcessCall::Touch(int(2))),
         libc::SYS_ioctl => Request::Process(ProcessCall::Foreground(int(0), raw[2])),
         number if SIGNALS.contains(&number) => Request::Process(ProcessCall::Touch(int(0))),

@@ -125,7 +125,7 @@ pub fn remove(files: &mut Files, caller: &Caller, lookup: &Lookup, flags: AtFlag
         _ => files.check(&entry, place, Change::Remove(kind))?,
     }
     files.undo.displace(&entry, &stat, || unlinkat(&entry.dir, entry.as_written(), flags))?;
-    files.note_change(place);
+    files.note_removal(place);
     files.git.repositories.forget(id_of(&stat));
     DONE
 }

@@ -24,6 +24,6 @@ pub use drafts::settle;
 pub use entries::{New, link, make, remove, rename};
 pub use git_files::{finish_staged, install_staged};
 pub use metadata::{Attribute, set, truncate};
-pub use open::{Open, open};
+pub use open::{Open, note_read, open};
 pub use state::Files;
 pub use undo::Undo;

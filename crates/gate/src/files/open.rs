@@ -8,12 +8,18 @@ use crate::descriptors::id_of;
 use crate::paths::{Caller, Entry, Found, Lookup, Object, Place, Standing};
 use crate::reply::{Opened, Outcome, Reply, Stop};
 use crate::rules::Change;
+use jail_spec::asking::Attempt;
+use jail_spec::paths::lexical;
 use jail_spec::text::printable;
+use jail_spec::write_rules::Area;
 use jail_spec::{EnforcedBy, Event, Kind};
 use jail_sys::seccomp::Call;
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, fcntl_getfl, fcntl_setfl, openat, openat2};
 use rustix::io::Errno;
+use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 
 const MAX_CREATE_ATTEMPTS: usize = 3;
@@ -71,6 +77,20 @@ impl Open {
     fn opened(&self, fd: OwnedFd) -> Opened {
         Opened::new(fd, self.has(OFlags::CLOEXEC))
     }
+}
+
+/// The kernel decides on a read, with the caller's own rights. For `--learn` it is reported too.
+pub fn note_read(files: &Files, caller: &Caller, open: &Open) -> Reply {
+    let Lookup { start, path, .. } = &open.lookup;
+    if files.rules.reports_reads
+        && let Ok(folder) = caller.fd_path(*start).or_else(|_| caller.fd_path(libc::AT_FDCWD))
+    {
+        let path = lexical(&Path::new(OsStr::from_bytes(&folder)).join(OsStr::from_bytes(path)));
+        if files.rules.spec().root_of(&path).is_none_or(|root| root.area != Area::Work) {
+            files.rules.reporter.note(Attempt::Read(path));
+        }
+    }
+    Reply::Kernel
 }
 
 pub fn open(files: &mut Files, call: &Call, caller: &Caller, open: &Open) -> Outcome {

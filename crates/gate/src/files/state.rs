@@ -17,7 +17,8 @@ use crate::rules::{Change, Rules};
 use crate::terminals::Terminals;
 use jail_spec::text::printable;
 use jail_spec::write_rules::{Area, Fixed, Verdict};
-use jail_spec::{EnforcedBy, Event, Kind, Mechanisms};
+use jail_spec::{AddedRoot, EnforcedBy, Event, Kind, Mechanisms};
+use jail_sys::files::FileError;
 use rustix::fs::{FileType, Mode, OFlags, fcntl_getfl, fstat};
 use rustix::io::Errno;
 use std::collections::HashSet;
@@ -87,6 +88,16 @@ impl Files {
             output_files: output_files(),
             reported: HashSet::new(),
         }
+    }
+
+    /// Takes on a writable tree that a live grant has mounted.
+    pub fn add_root(&mut self, root: &AddedRoot) -> Result<(), FileError> {
+        let opened = self.resolver.roots.add(&root.path, root.id)?;
+        self.undo.add_root(opened);
+        self.rules.add_root(root);
+        self.lock.replace_ranges(root.lock_ranges.clone());
+        self.git.note_remotes(&self.rules, &self.resolver.roots);
+        Ok(())
     }
 
     /// The kernel applies the umask, since only it knows where a default ACL overrides that.
@@ -179,6 +190,16 @@ impl Files {
         self.note_change(place);
         self.checkout.note_created(place);
         self.undo.note_created(place);
+    }
+
+    /// Removing a tree may take a thousand watched files with it, and none of them will run.
+    pub(super) fn note_removal(&mut self, place: &Place) {
+        let is_at_top = self.rules.spec().anchors.iter().any(|anchor| anchor == place.folder());
+        if is_at_top {
+            self.note_change(place);
+        } else {
+            self.dependencies.note_change(&self.rules, place);
+        }
     }
 
     /// Counts a change in a dependency folder, or names one to a watched file, once.

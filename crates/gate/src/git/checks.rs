@@ -25,16 +25,20 @@ pub struct Git {
 }
 
 impl Git {
-    /// Notes the project's remotes before anything can change them.
     pub fn new(rules: &Rules, roots: &Roots, lock: Arc<RunLock>) -> Self {
-        let mut repositories = Repositories::default();
+        let mut git = Git { repositories: Repositories::default(), lock };
+        git.note_remotes(rules, roots);
+        git
+    }
+
+    /// Notes the remotes of the user's repositories before anything can change them.
+    pub fn note_remotes(&mut self, rules: &Rules, roots: &Roots) {
         for path in &rules.spec().git_dirs {
             if let Some((dir, _)) = roots.open_folder(path) {
                 // If this fails now, it is tried again, and refuses, when the config is changed.
-                let _ = repositories.remember(rules, &dir);
+                let _ = self.repositories.remember(rules, &dir);
             }
         }
-        Git { repositories, lock }
     }
 
     pub fn check(

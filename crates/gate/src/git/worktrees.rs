@@ -9,13 +9,14 @@ use crate::descriptors::id_of;
 use crate::paths::Place;
 use crate::reply::Outcome;
 use crate::rules::{Change, Rules};
+use jail_spec::paths::lexical;
 use jail_spec::text::printable;
 use jail_spec::write_rules::{Area, Verdict};
 use jail_sys::files;
 use rustix::fs::{FileType, lstat};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -86,14 +87,7 @@ fn is_live_table(slot: &Path, name: &[u8]) -> bool {
 
 /// The work tree that a slot's `gitdir` file names. Git writes that path with no link in it.
 fn work_tree(slot: &Path, gitdir: &[u8]) -> PathBuf {
-    let mut tree = PathBuf::new();
-    for part in slot.join(OsStr::from_bytes(gitdir.trim_ascii_end())).components() {
-        if part == Component::ParentDir {
-            tree.pop();
-        } else {
-            tree.push(part);
-        }
-    }
+    let mut tree = lexical(&slot.join(OsStr::from_bytes(gitdir.trim_ascii_end())));
     tree.pop();
     tree
 }

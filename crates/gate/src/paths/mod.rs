@@ -13,5 +13,5 @@ mod tests;
 pub use caller::{Caller, Callers};
 pub use entry::{Entry, Found, Lookup, Object, Place, Standing, Subject};
 pub use resolver::Resolver;
-pub use roots::Roots;
+pub use roots::{OpenRoot, Roots};
 pub(crate) use search::search;

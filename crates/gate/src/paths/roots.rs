@@ -14,6 +14,11 @@ use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// How many trees live grants can add.
+const MAX_ADDED: usize = 32;
 
 pub struct OpenRoot {
     pub path: PathBuf,
@@ -23,25 +28,49 @@ pub struct OpenRoot {
 }
 
 /// One for each of the rules' roots, in the same order. [`Place::root`] is an index into them.
-pub struct Roots(Vec<OpenRoot>);
+pub struct Roots {
+    slots: Vec<OnceLock<OpenRoot>>,
+    /// How many of the slots are filled.
+    count: AtomicUsize,
+}
+
+impl OpenRoot {
+    fn open(path: &Path, area: Area) -> Result<Self, FileError> {
+        let fd = open_handle(path, ResolveFlags::NO_SYMLINKS)?;
+        let id = id_of(&fstat(&fd).map_err(FileError::at("examine", path))?);
+        Ok(OpenRoot { path: path.to_owned(), area, fd, id })
+    }
+}
 
 impl Roots {
     pub(super) fn open(roots: &[Root]) -> Result<Self, FileError> {
-        let mut opened = Vec::new();
+        let mut slots = Vec::new();
         for Root { path, area } in roots {
-            let fd = open_handle(path, ResolveFlags::NO_SYMLINKS)?;
-            let id = id_of(&fstat(&fd).map_err(FileError::at("examine", path))?);
-            opened.push(OpenRoot { path: path.clone(), area: *area, fd, id });
+            slots.push(OnceLock::from(OpenRoot::open(path, *area)?));
         }
-        Ok(Roots(opened))
+        slots.resize_with(roots.len() + MAX_ADDED, OnceLock::new);
+        Ok(Roots { slots, count: AtomicUsize::new(roots.len()) })
+    }
+
+    /// Adds a tree that holds no other. The command may have moved its mount, so `id` must match.
+    pub fn add(&self, path: &Path, id: FileId) -> Result<&OpenRoot, FileError> {
+        let root = OpenRoot::open(path, Area::Work)?;
+        let slot = self.slots.get(self.count.load(Ordering::Relaxed));
+        let slot = slot.ok_or(Errno::MFILE).map_err(FileError::at("add", path))?;
+        if root.id != id {
+            return Err(FileError::at("add", path)(Errno::STALE));
+        }
+        let root = slot.get_or_init(|| root);
+        self.count.fetch_add(1, Ordering::Relaxed);
+        Ok(root)
     }
 
     pub fn get(&self, root: usize) -> &OpenRoot {
-        &self.0[root]
+        self.slots[root].get().expect("a place names a root that exists")
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &OpenRoot> {
-        self.0.iter()
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &OpenRoot> + ExactSizeIterator {
+        (0..self.count.load(Ordering::Relaxed)).map(|root| self.get(root))
     }
 
     /// The path from the top of the place's tree.
@@ -51,9 +80,9 @@ impl Roots {
         OsStr::from_bytes(rest.strip_prefix(b"/").unwrap_or(rest)).as_ref()
     }
 
-    /// The roots are sorted, so the last one that holds the path is the innermost.
+    /// A root comes after any that holds it, so the last one that holds the path is the innermost.
     pub(super) fn holding(&self, path: &Path) -> Option<usize> {
-        self.0.iter().rposition(|root| {
+        self.iter().rposition(|root| {
             let rest = path.as_os_str().as_bytes().strip_prefix(root.path.as_os_str().as_bytes());
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(b"/"))
         })
@@ -61,7 +90,7 @@ impl Roots {
 
     /// The tree whose top is this file.
     pub fn with_top(&self, id: FileId) -> Option<usize> {
-        self.0.iter().position(|root| root.id == id)
+        self.iter().position(|root| root.id == id)
     }
 
     /// Where a file lies, given the path that the kernel shows for its descriptor.

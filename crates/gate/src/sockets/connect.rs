@@ -1,25 +1,27 @@
 //! Decides where a connection goes: to the egress process, to a server inside, or nowhere.
 
 use super::address::{Address, aim_at_loopback, is_tcp, is_unspecified_family, unix_address};
-use super::shared_network::is_host_listening;
 use super::state::Sockets;
 use crate::blocking::answer_later;
 use crate::descriptors::id_of;
 use crate::paths::{Caller, Lookup, Standing, Subject};
 use crate::reply::{DONE, Outcome, Reply};
+use jail_spec::asking::Attempt;
 use jail_spec::network::address::{DNS_PORT, RESOLVER, SYNTHETIC};
-use jail_spec::text::printable;
-use jail_spec::{EnforcedBy, Event, Kind, Remedy};
+use jail_spec::{EnforcedBy, Event, Kind};
 use jail_sys::seccomp::Call;
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
 use rustix::io::Errno;
 use rustix::net::{SocketType, sockopt};
+use std::ffi::OsStr;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 /// The C library tries the sockets in these at every look-up of a name or a user.
-const NAME_SERVICE_FOLDERS: [&str; 4] =
-    ["/run/systemd", "/run/nscd", "/var/lib/sss", "/run/avahi-daemon"];
+const NAME_SERVICE_FOLDERS: [&str; 5] =
+    ["/var/run/nscd", "/run/systemd", "/run/nscd", "/var/lib/sss", "/run/avahi-daemon"];
 
 pub fn connect(
     sockets: &mut Sockets,
@@ -34,6 +36,7 @@ pub fn connect(
     let address = Address::read(bytes);
     let is_local =
         matches!(address, Address::Inet(to) if to.ip().is_loopback() && !is_host_port(sockets, to));
+    note_attempt(sockets, caller, &address);
     if is_walled && (is_local || !matches!(address, Address::Inet(_))) {
         return Ok(Reply::Kernel);
     }
@@ -73,6 +76,36 @@ pub fn connect(
     if may_block { answer_later(&sockets.responder, call, caller, connect) } else { Ok(connect()?) }
 }
 
+/// The host may have the server that the caller is about to miss.
+fn note_attempt(sockets: &Sockets, caller: &Caller, address: &Address<'_>) {
+    match *address {
+        Address::Inet(to)
+            if (to.ip().is_loopback() || to.ip().is_unspecified())
+                && sockets.mechanisms.network.is_private()
+                && !sockets.served_ports.contains(&to.port())
+                && !sockets.host_ports.contains(&to.port())
+                && to.port() != DNS_PORT =>
+        {
+            sockets.reporter.note(Attempt::LocalPort(to.port()));
+        }
+        Address::Path(bytes @ [b'/', ..]) => {
+            let path = Path::new(OsStr::from_bytes(bytes));
+            let lookup = Lookup::new(libc::AT_FDCWD, bytes.to_vec());
+            let subject = Subject::Path { lookup, follow: true };
+            if !is_name_service(path)
+                && matches!(sockets.resolver.subject(caller, &subject), Err(Errno::NOENT))
+            {
+                sockets.reporter.note(Attempt::Socket(path.to_owned()));
+            }
+        }
+        _ => {}
+    }
+}
+
+fn is_name_service(path: &Path) -> bool {
+    NAME_SERVICE_FOLDERS.iter().any(|dir| path.starts_with(dir))
+}
+
 fn is_host_port(sockets: &Sockets, to: SocketAddr) -> bool {
     to.ip().is_loopback() && sockets.host_ports.contains(&to.port())
 }
@@ -101,12 +134,11 @@ fn check_direct(sockets: &mut Sockets, socket: &OwnedFd, to: SocketAddr) -> Resu
     if sockets.mechanisms.network.is_private() {
         return Ok(());
     }
-    sockets.shared.admit(socket, to).inspect_err(|_| {
-        if is_host_listening(to.port()) {
-            let refusal = Event::deny(Kind::Network, to, "it is a server on the host");
-            sockets.reporter.report(refusal.with_remedy(Some(Remedy::HostPort(to.port()))));
-        }
-    })
+    let admitted = sockets.shared.admit(socket, to);
+    if admitted.is_err() && !sockets.shared.has_listener_on(to.port()) {
+        sockets.reporter.note(Attempt::LocalPort(to.port()));
+    }
+    admitted
 }
 
 fn check_socket_file(sockets: &Sockets, caller: &Caller, path: &[u8]) -> Result<OwnedFd, Errno> {
@@ -123,12 +155,8 @@ fn check_socket_file(sockets: &Sockets, caller: &Caller, path: &[u8]) -> Result<
         return Err(Errno::CONNREFUSED);
     }
     let path = sockets.resolver.own_fds.path_of(&object.fd)?;
-    if !NAME_SERVICE_FOLDERS.iter().any(|dir| path.starts_with(dir)) {
-        sockets.reporter.report(Event::deny(
-            Kind::Network,
-            printable(path),
-            "it is a socket of the host's",
-        ));
+    if !is_name_service(&path) {
+        sockets.reporter.note(Attempt::Socket(path));
     }
     Err(Errno::ACCESS)
 }

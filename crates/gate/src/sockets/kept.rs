@@ -82,6 +82,24 @@ impl KeptSockets {
     }
 }
 
+/// A copy of the socket with this inode, from whichever process inside has it.
+pub fn find_socket(inode: u64) -> Result<OwnedFd, Errno> {
+    for process in jail_sys::procfs::descendants().map_err(|_| Errno::IO)? {
+        // A process may end while its list is read.
+        let Ok(fds) = std::fs::read_dir(format!("/proc/{}/fd", process.pid)) else { continue };
+        for entry in fds.flatten().filter(|entry| socket_inode(&entry.path()) == Some(inode)) {
+            let fd = entry.file_name().to_string_lossy().parse().map_err(|_| Errno::BADF)?;
+            let process =
+                pidfd_open(Pid::from_raw(process.pid).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+            let socket = pidfd_getfd(process, fd, PidfdGetfdFlags::empty())?;
+            if fstat(&socket)?.st_ino == inode {
+                return Ok(socket);
+            }
+        }
+    }
+    Err(Errno::NOENT)
+}
+
 fn socket_inode(link: &Path) -> Option<u64> {
     link.read_link().ok()?.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
 }

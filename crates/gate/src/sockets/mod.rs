@@ -5,6 +5,7 @@ mod bind;
 mod connect;
 mod egress;
 mod kept;
+mod kinds;
 mod shared_network;
 mod state;
 

@@ -5,6 +5,7 @@
 //! only to a listener of the jail's that is still open.
 
 use super::address::unix_address;
+use super::kept::find_socket;
 use jail_sys::net::{SocketOption, set_option};
 use jail_sys::procfs::{field, read_text};
 use rustix::buffer::spare_capacity;
@@ -20,8 +21,6 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 const TTL: u8 = 255;
 const EVENTS_PER_WAIT: usize = 64;
-/// The state `TCP_LISTEN`, as `/proc/net/tcp` shows it.
-const LISTENING: &str = "0A";
 
 pub struct SharedNetwork {
     /// The ports on which the host may connect too.
@@ -46,6 +45,24 @@ impl SharedNetwork {
 
     pub fn is_listener(&self, inode: u64) -> bool {
         self.listeners.contains_key(&inode)
+    }
+
+    pub fn has_listener_on(&self, port: u16) -> bool {
+        self.listeners.values().any(|(address, _)| address.port() == port)
+    }
+
+    /// Lets the host connect to `port`, also where a server is listening on it already.
+    pub fn publish(&mut self, port: u16) -> Result<(), Errno> {
+        self.published.push(port);
+        self.forget_closed()?;
+        for (inode, (address, _)) in self.listeners.iter().filter(|(_, it)| it.0.port() == port) {
+            let socket = find_socket(*inode)?;
+            set_option(socket.as_fd(), SocketOption::MinimumTtl(0))?;
+            if address.is_ipv6() {
+                set_option(socket.as_fd(), SocketOption::MinimumHops(0))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn forget(&mut self, inode: u64) {
@@ -128,15 +145,4 @@ impl SharedNetwork {
         self.listeners.retain(|inode, _| open.contains(inode) && !shut.contains(inode));
         Ok(())
     }
-}
-
-/// Whether a refusal is worth reporting: programs also probe for servers that aren't there.
-pub fn is_host_listening(port: u16) -> bool {
-    // A table that can't be read, as without IPv6, only leaves a refusal unreported.
-    let tables =
-        ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| read_text(CWD, path).unwrap_or_default());
-    tables.iter().flat_map(|table| table.lines()).any(|line| {
-        let words: Vec<&str> = line.split_whitespace().take(4).collect();
-        matches!(words[..], [_, local, _, LISTENING] if local.ends_with(&format!(":{port:04X}")))
-    })
 }

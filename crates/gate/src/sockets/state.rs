@@ -3,10 +3,12 @@
 use super::address::is_tcp;
 use super::egress::EgressRelay;
 use super::kept::KeptSockets;
+use super::kinds;
 use super::shared_network::SharedNetwork;
 use crate::paths::{Caller, Resolver};
 use crate::reply::{DONE, Opened, Outcome, Reply, Responder};
 use crate::reporter::Reporter;
+use jail_spec::asking::Attempt;
 use jail_spec::network::address::KnownHost;
 use jail_spec::{GateSpec, Mechanisms};
 use jail_sys::channel::Channel;
@@ -14,7 +16,9 @@ use jail_sys::seccomp::Call;
 use rustix::fs::fstat;
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use std::collections::HashSet;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,6 +30,10 @@ pub struct Sockets {
     pub(super) mechanisms: Mechanisms,
     pub(super) known_hosts: Vec<KnownHost>,
     pub(super) host_ports: Vec<u16>,
+    /// The ports that a server inside has ever listened on.
+    pub(super) served_ports: HashSet<u16>,
+    /// The kinds of socket whose refusal has been reported.
+    refused_kinds: HashSet<&'static str>,
     /// The host's socket files that the policy grants.
     pub(super) granted: Vec<PathBuf>,
     /// The socket files that were bound inside. Holding them keeps their inodes from being reused.
@@ -51,6 +59,8 @@ impl Sockets {
             mechanisms,
             known_hosts: spec.known_hosts.clone(),
             host_ports: spec.host_ports.clone(),
+            served_ports: HashSet::new(),
+            refused_kinds: HashSet::new(),
             granted: spec.unix_sockets.clone(),
             bound: Vec::new(),
             kept: KeptSockets::new(mechanisms.socket_access),
@@ -72,8 +82,30 @@ impl Sockets {
         Ok(())
     }
 
-    /// The filter sends `listen` here only on a shared network.
+    pub fn allow_host_port(&mut self, port: u16) {
+        self.host_ports.push(port);
+    }
+
+    pub fn publish(&mut self, port: u16) -> Result<(), Errno> {
+        self.shared.publish(port)
+    }
+
+    fn note_listening(&mut self, socket: &OwnedFd) {
+        let address = rustix::net::getsockname(socket).and_then(SocketAddr::try_from);
+        if let Ok(port @ 1..) = address.map(|address| address.port()) {
+            self.served_ports.insert(port);
+            self.reporter.note(Attempt::Listen(port));
+        }
+    }
+
     pub fn listen(&mut self, caller: &Caller, fd: i32, backlog: i32) -> Outcome {
+        if self.mechanisms.network.is_private() {
+            // The namespace holds the server in, and the gate only takes note of it.
+            if let Ok(socket) = self.kept.get(caller, fd) {
+                self.note_listening(&socket);
+            }
+            return Ok(Reply::Kernel);
+        }
         let socket = match self.kept.get(caller, fd) {
             // Some servers listen twice, to change their backlog.
             Err(Errno::ISCONN) if self.shared.is_listener(fstat(caller.open_fd(fd)?)?.st_ino) => {
@@ -83,6 +115,7 @@ impl Sockets {
         };
         if is_tcp(&socket) {
             self.shared.listen(&socket, backlog)?;
+            self.note_listening(&socket);
         } else {
             rustix::net::listen(&socket, backlog)?;
         }
@@ -93,6 +126,14 @@ impl Sockets {
     /// A datagram can name a host's socket in memory that the gate can't hold still. Where Landlock
     /// can't stop that, the caller gets the nearest kind that only talks to its peer.
     pub fn create(&mut self, family: i32, kind: i32, protocol: i32) -> Outcome {
+        if let Some(refused) =
+            kinds::refusal(family, kind & SOCK_TYPE_MASK, protocol, &self.mechanisms)
+        {
+            if self.refused_kinds.insert(refused.name) {
+                self.reporter.report(refused.event());
+            }
+            return Err(Errno::PERM.into());
+        }
         let (kind, flags) = split_kind(kind, family == libc::AF_UNIX);
         let protocol =
             std::num::NonZeroU32::new(protocol as u32).map(rustix::net::Protocol::from_raw);

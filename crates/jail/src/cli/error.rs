@@ -10,6 +10,8 @@ pub enum CommandError {
     InsideJail(&'static str),
     #[error("no jail is running in this project")]
     NothingRunning,
+    #[error("no running jail of yours has the pid {0}")]
+    NoSuchPid(u32),
     #[error("a jail is still running in this project, and could change files meanwhile")]
     StillRunning,
     #[error("{} is a link, which a jailed command could have made", printable(link))]
@@ -33,6 +35,7 @@ impl Explain for CommandError {
         let remedy = match self {
             CommandError::InsideJail(_) => "run it in a terminal outside",
             CommandError::NothingRunning => "to allow it for later runs, add --save",
+            CommandError::NoSuchPid(_) => "`jail ps` lists them",
             CommandError::StillRunning => "end it first; `jail ps` lists it",
             CommandError::PlantedLink { end, .. } => {
                 &format!("if {} is what you mean, name that", printable(end))

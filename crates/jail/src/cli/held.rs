@@ -1,20 +1,20 @@
 //! `jail review`: shows the changes to protected files that wait for the user, and accepts or drops them.
 
 use super::error::require_outside;
-use super::install;
 use crate::Result;
 use crate::arguments::{Review, Which};
 use crate::output::{print, print_json, say, say_failure};
+use crate::protected_file;
 use jail_resolve::HostPaths;
+use jail_spec::paths::lexical;
 use jail_spec::text::{printable, shell_word};
 use jail_spec::versions::Content;
 use jail_spec::{Explain, Notice};
 use jail_state::versions::{Marks, Proposal, Proposals, Source, digest_of, unified_diff};
 use jail_sys::content;
-use jail_sys::files::FileError;
 use serde_json::json;
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
 enum ReviewError {
@@ -213,17 +213,11 @@ impl Waiting {
     }
 
     fn install(&self, path: &Path, new: &Content) -> Result<()> {
-        let old = content::read(path).map_err(FileError::at("keep a copy of", path))?;
-        let mut note = String::new();
-        if old != Content::Absent {
-            note = format!(
-                "; what it held is in {}",
-                printable(self.store.keep_replaced(path, &old)?)
-            );
-        }
-        install::write(path, new)?;
+        let copy = protected_file::install(&self.store, path, new)?;
+        let note =
+            copy.map_or(String::new(), |it| format!("; what it held is in {}", printable(it)));
         print(format!("installed {}{note}", printable(self.short(path))));
-        if let Err(failure) = install::tell_git(path, new) {
+        if let Err(failure) = protected_file::tell_git(path, new) {
             let text = format!("git may take the file for an edited one: {}", failure.cause);
             say(Notice::new(text)
                 .with_remedy(format!("to mend that: git add {}", shell_word(path))));
@@ -237,8 +231,10 @@ impl Waiting {
                 self.store.remove(proposal)?;
             }
             let name = printable(self.short(path));
-            if proposals.iter().any(Proposal::is_held) {
-                install::touch(path);
+            if proposals.iter().all(Proposal::is_the_agents) {
+                print(format!("dropped the proposal for {name}"));
+            } else if proposals.iter().any(Proposal::is_held) {
+                protected_file::touch(path);
                 print(format!(
                     "dropped the change to {name}; `git status` shows how it differs from the commit"
                 ));
@@ -265,17 +261,4 @@ fn diff(path: &Path, proposal: &Proposal) -> Vec<String> {
             [vec![note], unified_diff(&Content::Absent, new)].concat()
         }
     }
-}
-
-/// Resolves `..` without looking at the files, since a run may have left links among them.
-fn lexical(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            resolved.pop();
-        } else {
-            resolved.push(part);
-        }
-    }
-    resolved
 }

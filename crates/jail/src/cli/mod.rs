@@ -8,13 +8,16 @@ mod diff;
 mod doctor;
 mod error;
 mod held;
-mod install;
+mod inside;
 mod policy;
 mod runs;
 mod setup;
+mod shims;
 mod trust;
 mod undo;
 mod why;
+
+pub use shims::run_as_shim;
 
 use crate::Result;
 use crate::arguments::{Command, EnforceAction};
@@ -42,9 +45,9 @@ pub fn run(command: Command) -> Result {
         Command::Hooks(command) => crate::hooks::run(command),
         Command::Ps { json } => runs::ps(json),
         Command::Runs { json } => runs::list(json),
-        Command::Allow { host, write, git_key, save } => {
-            allow::run(host.as_deref(), write.as_deref(), git_key.as_deref(), save)
-        }
+        Command::Allow(allow) => allow::run(&allow),
+        Command::Ask(ask) => inside::ask(&ask),
+        Command::Log { json, follow, .. } if jail_audit::is_inside() => inside::log(json, follow),
         Command::Log { json, follow, which } => runs::log(json, follow, &which),
         Command::Diff { stat, json, which } => diff::diff(stat, json, &which),
         Command::Undo { yes, paths, which } => undo::undo(yes, &paths, &which),

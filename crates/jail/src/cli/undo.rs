@@ -9,12 +9,13 @@ use crate::arguments::Which;
 use crate::output::{confirm, print, say};
 use crate::progress::Bar;
 use jail_resolve::HostPaths;
+use jail_spec::paths::lexical;
 use jail_spec::text::printable;
 use jail_state::runs::Run;
 use jail_state::undo::{self, Change, Changes, Found, Obstacle, Purpose, Restored, State, Undone};
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 const LISTED_FILES: usize = 40;
 /// Of the files that stay because of one other, this many are named.
@@ -202,17 +203,4 @@ fn point_to_copies(host: &HostPaths, changes: &Changes) {
             ));
         }
     }
-}
-
-/// Resolves `..` without looking at the files, since the run may have left links among them.
-fn lexical(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            resolved.pop();
-        } else {
-            resolved.push(part);
-        }
-    }
-    resolved
 }

@@ -8,10 +8,11 @@ use crate::output::print;
 use jail_policy::{Dirs, Policy};
 use jail_resolve::trace::trace;
 use jail_resolve::{Extras, HostPaths, Layout, Places};
-use jail_spec::network::{Endpoint, HostRefusal};
+use jail_spec::network::{Endpoint, Host, HostRefusal};
 use jail_spec::text::{printable, shell_word};
 use jail_spec::write_rules::{Reach, Selector, Verdict};
 use jail_spec::{Rights, Rule, Source};
+use std::net::SocketAddr;
 use std::path::Path;
 
 /// The decision, with its reason in words.
@@ -41,7 +42,13 @@ pub fn run(question: &Question, options: &Options) -> Result {
     let resolved = Inputs::read(options, &[])?;
     let (host, policy, workspace) = (&resolved.host, &resolved.policy, &resolved.workspace);
     if question.about == About::Host {
-        let target = Endpoint::parse(&question.target.to_string_lossy(), 443)?;
+        let text = question.target.to_string_lossy();
+        let target = match text.parse::<SocketAddr>() {
+            Ok(address) if address.ip().is_loopback() => {
+                Endpoint { host: Host::localhost(), port: address.port() }
+            }
+            _ => Endpoint::parse(&text, 443)?,
+        };
         return Ok(report(&target.to_string(), connect(policy, &target)));
     }
     let mechanisms = crate::supervisor::mode::predict(options.mode, policy)?;
@@ -67,7 +74,20 @@ fn report(subject: &str, answer: Answer) -> u8 {
     status
 }
 
+fn connect_to_host_port(policy: &Policy, port: u16) -> Answer {
+    match policy.network.decide_host_port(port) {
+        Ok(origin) => Answer::Allowed(format!("a port of this machine, listed in {origin}")),
+        Err(HostRefusal::NotListed) => Answer::Refused(format!(
+            "not in network.host_ports, so only a server inside the jail answers\n  to allow it: jail allow --host-port {port} --save"
+        )),
+        Err(refusal) => Answer::Refused(refusal.to_string()),
+    }
+}
+
 fn connect(policy: &Policy, target: &Endpoint) -> Answer {
+    if target.host.is_localhost() {
+        return connect_to_host_port(policy, target.port);
+    }
     match policy.network.decide(target) {
         Ok(origin) => {
             let mut reason = format!("listed in {origin}");
@@ -95,9 +115,13 @@ fn matching<'a>(
 /// Whether the path can be seen inside. If it can't, the remedy is for the `wanted` access.
 fn see(host: &HostPaths, policy: &Policy, layout: &Layout, path: &Path, wanted: Access) -> Answer {
     let files = &policy.filesystem;
-    if path.ancestors().any(|dir| layout.hidden.contains(dir)) {
+    if layout.hides(path) {
         return Answer::Refused(match matching(&files.hide, layout, path) {
             Some(rule) => format!("hidden by {}", rule.origin),
+            None if layout.masks.contains(path) => format!(
+                "masked by the base policy, because it may hold secrets\n  to show it: jail --reveal {} -- …",
+                shell_word(path)
+            ),
             None => "masked by the base policy, because it may hold secrets".into(),
         });
     }

@@ -1,5 +1,6 @@
 //! What a run does for an agent in particular.
 
+use super::closing::Rank;
 use super::report::Reporter;
 use crate::arguments::Launch;
 use crate::output::say;
@@ -26,10 +27,10 @@ pub fn arguments(launch: &Launch, policy: &Policy) -> Vec<OsString> {
     arguments
 }
 
-pub fn return_logins(logins: Vec<SharedLogin>, reporter: &Reporter) {
+pub fn return_logins(logins: Vec<SharedLogin>, reporter: &mut Reporter) {
     for login in logins {
         match login.give_back() {
-            Ok(Some(notice)) => reporter.notice(&notice),
+            Ok(Some(notice)) => reporter.at_exit(Rank::Information, notice),
             Ok(None) => {}
             Err(error) => {
                 let why = Failure::from(error).to_text();

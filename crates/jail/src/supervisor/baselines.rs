@@ -2,6 +2,7 @@
 //!
 //! A version that a run committed or staged must not count as the user's in a later run.
 
+use super::closing::Rank;
 use super::report::Reporter;
 use crate::Result;
 use crate::output::say;
@@ -11,14 +12,14 @@ use jail_spec::text::printable;
 use jail_spec::versions::GitState;
 use jail_spec::write_rules::WriteRules;
 use jail_spec::{Event, Kind, Notice};
-use jail_state::versions::{self, Marks, OpenBaseline, Proposals, Source};
+use jail_state::versions::{self, Marks, OpenBaseline, Proposal, Proposals, Source};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub struct Baselines<'a> {
     host: &'a HostPaths,
-    rules: &'a WriteRules,
+    rules: Cow<'a, WriteRules>,
     run_id: String,
     tops: Vec<Top>,
 }
@@ -36,8 +37,24 @@ struct Top {
 impl<'a> Baselines<'a> {
     #[tracing::instrument(name = "record_baselines", level = "debug", skip_all)]
     pub fn record(host: &'a HostPaths, rules: &'a WriteRules, run_id: &str) -> Result<Self> {
-        let mut tops = Vec::new();
+        let (rules, run_id) = (Cow::Borrowed(rules), run_id.into());
+        let mut baselines = Baselines { host, rules, run_id, tops: Vec::new() };
+        baselines.record_new_tops()?;
+        Ok(baselines)
+    }
+
+    /// For when a live grant has added a writable tree.
+    pub fn add_tops(&mut self, rules: &WriteRules) -> Result<()> {
+        self.rules = Cow::Owned(rules.clone());
+        self.record_new_tops()
+    }
+
+    fn record_new_tops(&mut self) -> Result<()> {
+        let Baselines { host, rules, run_id, tops } = self;
         for work_tree in rules.anchors.iter().filter(|anchor| anchor.is_dir()) {
+            if tops.iter().any(|top| top.work_tree == *work_tree) {
+                continue;
+            }
             let repository = TopRepository::at(work_tree)?;
             let common_dir = repository.as_ref().map(TopRepository::common_dir);
             let records = versions::Baselines::of(&host.state_dir, work_tree, common_dir);
@@ -56,14 +73,14 @@ impl<'a> Baselines<'a> {
                 record,
             });
         }
-        Ok(Baselines { host, rules, run_id: run_id.into(), tops })
+        Ok(())
     }
 
     /// What the historian needs in order to judge staged changes.
     pub fn historian_spec(&self) -> HistorianSpec {
         let spec_of = |top: &Top| Some(top.spec(top.repository.as_ref()?));
         let repositories = self.tops.iter().filter_map(spec_of).collect();
-        HistorianSpec { rules: self.rules.clone(), marks: self.marks(), repositories }
+        HistorianSpec { rules: WriteRules::clone(&self.rules), marks: self.marks(), repositories }
     }
 
     fn marks(&self) -> Marks {
@@ -100,14 +117,14 @@ impl<'a> Baselines<'a> {
                 format!("git now holds other content for protected files: {names} (in {places})");
             let remedy =
                 "a checkout, merge or reset outside would write it, so look first: jail review";
-            reporter.notice(&Notice::new(text).with_remedy(remedy));
+            reporter.at_exit(Rank::RunsOutside, Notice::new(text).with_remedy(remedy));
         }
     }
 
     /// Adds each protected path that the run changed in git to `changed`, with the place where it did.
     fn survey(&self, top: &Top, changed: &mut BTreeMap<PathBuf, String>) -> Result<()> {
         let Some(repository) = TopRepository::at(&top.work_tree)? else { return Ok(()) };
-        let mut rules = Cow::Borrowed(self.rules);
+        let mut rules = Cow::Borrowed(&*self.rules);
         if top.is_inherited {
             // The other run may have had protections that this one has lifted.
             rules.to_mut().unprotect.clear();
@@ -178,15 +195,16 @@ fn warn_of_unread(work_tree: &Path, object: &str) {
 pub fn reminder(proposals: &Proposals, reporter: &Reporter) -> Result<Option<Notice>> {
     // `jail review` names a record that is damaged.
     let held = proposals.held()?.into_iter().flatten();
-    let paths: BTreeSet<PathBuf> = held.map(|proposal| proposals.path_of(&proposal)).collect();
-    if paths.is_empty() {
-        return Ok(None);
+    let (proposed, from_git): (Vec<_>, Vec<_>) = held.partition(Proposal::is_the_agents);
+    let names = |list: &[Proposal]| {
+        reporter.names(&BTreeSet::from_iter(list.iter().map(|it| proposals.path_of(it))))
+    };
+    if !from_git.is_empty() {
+        let text =
+            format!("git's changes to these protected files are still held: {}", names(&from_git));
+        let remedy = "a commit of all files would revert them; see `jail review`";
+        return Ok(Some(Notice::new(text).with_remedy(remedy)));
     }
-    let text = format!(
-        "git's changes to these protected files are still held: {}",
-        reporter.names(&paths)
-    );
-    Ok(Some(
-        Notice::new(text).with_remedy("a commit of all files would revert them; see `jail review`"),
-    ))
+    let text = format!("the agent's proposals still wait for `jail review`: {}", names(&proposed));
+    Ok((!proposed.is_empty()).then(|| Notice::new(text)))
 }

@@ -1,6 +1,7 @@
 //! Tells the user, at exit, of changed code that a list of watched names can't cover: installed
 //! packages, and whatever a git hook or an `.envrc` is going to run.
 
+use super::closing::Rank;
 use super::report::Reporter;
 use crate::Result;
 use jail_resolve::post_run_check::{Trigger, find_triggers};
@@ -23,31 +24,32 @@ pub fn report(
     host: &HostPaths,
     workspace: &Workspace,
     run: &Run,
-    reporter: &Reporter,
+    reporter: &mut Reporter,
 ) -> Result<()> {
     let Dependencies { folders, damage } = dependencies::read(&run.path);
-    for notice in installed_packages(host, &folders) {
-        reporter.notice(&notice);
+    if let Some(notice) = installed_packages(host, &folders) {
+        reporter.at_exit(Rank::WorthALook, notice);
     }
     if !folders.is_empty() || run.changed_files() {
         for notice in triggers(host, workspace, run, &folders)? {
-            reporter.notice(&notice);
+            reporter.at_exit(Rank::RunsOutside, notice);
         }
     }
     damage.map_or(Ok(()), |error| Err(error.into()))
 }
 
-fn installed_packages(host: &HostPaths, folders: &[ChangedFolder]) -> Vec<Notice> {
-    let notable: Vec<_> = folders.iter().filter(|folder| folder.is_notable()).collect();
-    let mut notices = Vec::new();
-    for folder in notable.iter().take(MAX_NAMED) {
-        notices.push(Notice::new(format!("changed {}", folder.describe(&host.folder, MAX_NAMED))));
+/// One line, with the most telling folder first.
+fn installed_packages(host: &HostPaths, folders: &[ChangedFolder]) -> Option<Notice> {
+    let mut notable = folders.iter().filter(|folder| folder.is_notable());
+    let first = notable.next()?.describe(&host.folder, MAX_NAMED);
+    let mut others: Vec<String> = notable.map(|it| format!("{}/", short(host, &it.path))).collect();
+    if others.len() > MAX_NAMED {
+        let more = others.split_off(MAX_NAMED).len();
+        others.push(format!("and {more} more: see `jail diff`"));
     }
-    if notable.len() > MAX_NAMED {
-        let more = notable.len() - MAX_NAMED;
-        notices.push(Notice::new(format!("changed {more} more such folder(s): see `jail diff`")));
-    }
-    notices
+    let also =
+        if others.is_empty() { String::new() } else { format!("; also {}", others.join(", ")) };
+    Some(Notice::new(format!("changed {first}{also}")))
 }
 
 fn triggers(

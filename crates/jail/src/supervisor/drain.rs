@@ -53,9 +53,13 @@ impl Drain<'_> {
                     Some(EgressReport::UploadFailed(target)) => {
                         report_failed(self.reporter, &target)
                     }
-                    Some(EgressReport::Event(event)) => self.reporter.record(&event),
-                    // A grant that comes this late has nothing left to apply to.
-                    Some(EgressReport::Granted) => {}
+                    Some(EgressReport::Event(event)) => _ = self.reporter.record(&event),
+                    // Nothing is left inside that a grant or an answer could apply to.
+                    Some(
+                        EgressReport::Granted
+                        | EgressReport::Asked(..)
+                        | EgressReport::Abandoned(_),
+                    ) => {}
                     Some(_) => return Err(Error::OutOfTurn("the egress process").into()),
                 }
             }

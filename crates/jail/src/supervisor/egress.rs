@@ -41,8 +41,8 @@ impl Egress {
         }
     }
 
-    pub fn send(&self, command: &EgressCommand) -> Result<(), Error> {
-        self.channel.send(command).map_err(Error::at("reach the egress process"))
+    pub fn send(&self, command: &EgressCommand, fd: Option<BorrowedFd<'_>>) -> Result<(), Error> {
+        self.channel.send_with(command, fd).map_err(Error::at("reach the egress process"))
     }
 
     /// The next report. The process's failure and its end are errors.

@@ -2,16 +2,19 @@
 //! starts the helpers, and tidies up after them. [`run`] is the whole launch, in order.
 
 mod agent;
+mod approvals;
+mod attempts;
 mod baselines;
 pub mod cgroup;
 mod changed_code;
+mod closing;
 mod drain;
 mod egress;
 mod error;
+mod grants;
 mod hook_run;
 mod learn;
 mod limits;
-mod live_grants;
 pub mod mode;
 mod post_run;
 mod report;
@@ -21,21 +24,24 @@ mod staged_changes;
 mod terminal;
 
 use crate::Result;
-use crate::arguments::Launch;
+use crate::arguments::{Launch, TerminalChoice};
 use crate::inputs::Inputs;
+use approvals::Approvals;
+use attempts::Attempts;
 use baselines::Baselines;
 use cgroup::Cgroup;
 use egress::Egress;
 use error::Error;
+use grants::LiveGrants;
 use jail_launcher::{OvermountWatcher, probe};
 use jail_policy::Policy;
-use jail_resolve::{Layout, Places, Specs};
+use jail_resolve::{Layout, Places, Specs, Start};
 use jail_spec::messages::InitCommand;
 use jail_spec::{Mechanisms, Notice};
 use jail_state::runs::{PendingRun, Run};
 use jail_sys::files::FileError;
+use jail_terminal::{Pty, RelayError};
 use jail_tools::agent::{SharedLogin, import_agent_config};
-use live_grants::LiveGrants;
 use mode::{Attempt, Chosen};
 use post_run::Snapshot;
 use report::Reporter;
@@ -44,7 +50,7 @@ use signals::Signals;
 use staged_changes::StagedChanges;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::UnixListener;
-use terminal::Terminal;
+use terminal::{OwnTerminal, Pastes, SharedTerminal};
 
 /// Runs the command in a jail, and returns its exit status. An error before step 6 means that
 /// nothing of the user's has run. Dropping `init` or `egress` ends that process.
@@ -72,7 +78,9 @@ pub fn run(launch: &Launch) -> Result {
     let move_notice = crate::moved::follow(host)?;
     jail_state::project::prepare(&host.state_dir, &host.project)?;
     let places = Places::new(host, workspace, &mechanisms)?;
-    let extras = inputs.extras(&launch.options, &launch.command);
+    let pty = open_terminal(launch)?;
+    let mut extras = inputs.extras(&launch.options, &launch.command);
+    extras.terminal = pty.as_ref().map(|pty| pty.path.clone());
     let layout = Layout::new(host, policy, workspace, &mechanisms, places, &extras)?;
     jail_state::masks::remember(&host.project_state(), &layout.masks)?;
     jail_state::home::write(&host.private_home(), &layout.home_files)?;
@@ -82,23 +90,31 @@ pub fn run(launch: &Launch) -> Result {
 
     // 3. Build the specs. Nothing changes them afterwards.
     let specs = Specs { host, policy, workspace, mechanisms: &mechanisms, layout: &layout };
-    let arguments = agent::arguments(launch, policy);
-    let spec = specs.sandbox(arguments, signal_state, limits.spec, &pending.run().path)?;
+    let start = Start {
+        arguments: agent::arguments(launch, policy),
+        signals: signal_state,
+        limits: limits.spec,
+        terminal: pty.as_ref().map(|pty| pty.streams),
+        reports_reads: launch.learn,
+    };
+    let spec = specs.sandbox(start, &pending.run().path)?;
     let egress_spec = specs.egress(inputs.discovery.registries.clone())?;
 
-    // 4. Have init build the jail, and start the egress process.
-    init.send_spec(&spec, limits.cgroup.as_ref().map(Cgroup::procs))?;
+    // 4. Have init build the jail, and start the relay and the egress process.
+    let relay = pty.map(|pty| OwnTerminal::spawn(pty, policy.dialog_key())).transpose()?;
+    let (mut terminal, commands_end) = relay.unzip();
+    init.send_spec(&spec, limits.cgroup.as_ref().map(Cgroup::procs), commands_end)?;
     let egress = Egress::spawn(egress_spec, for_egress)?;
     let mut reporter = Reporter::new(launch, host, policy, pending.run())?;
     let control = listen_for_grants(pending.run())?;
     let snapshot = Snapshot::take(specs)?;
     let run_id = pending.run().id();
-    let baselines = Baselines::record(host, &layout.rules, &run_id)?;
+    let mut baselines = Baselines::record(host, &layout.rules, &run_id)?;
     let reminder = baselines::reminder(&baselines.proposals(), &reporter)?;
     let mut staged = StagedChanges::new(baselines.historian_spec(), baselines.proposals(), &run_id);
 
     // 5. Wait until every wall is up.
-    let handles = init.wait_until_ready()?;
+    let (support_dir, handles) = init.wait_until_ready()?;
     let network = egress.wait_until_ready()?;
     let placeholders = &network.variables;
     let (mut logins, import_notices) =
@@ -119,14 +135,24 @@ pub fn run(launch: &Launch) -> Result {
 
     // 6. Start the command, and serve it until it ends.
     let signals = Signals::take_over()?;
+    let is_in_foreground = terminal.as_mut().map(OwnTerminal::start).transpose()? == Some(true);
     reporter.started(&launch.command[0], mechanisms.mode);
     let run = pending.commit(mechanisms.mode, &host.project, &launch.command[0])?;
-    init.send(&InitCommand::Start { variables: network.variables })?;
+    init.send(&InitCommand::Start { variables: network.variables, is_in_foreground })?;
     let session = Session {
         init: &init,
         egress: &egress,
         signals,
-        grants: LiveGrants::new(control, policy, &spec),
+        approvals: Approvals::new(specs, terminal.is_some(), &run_id),
+        terminal,
+        dialog_key: policy.dialog_key(),
+        control,
+        support_dir,
+        grants: LiveGrants::new(launch, specs, &spec),
+        attempts: Attempts::new(specs),
+        pastes: Pastes::new(specs),
+        baselines: &mut baselines,
+        is_waiting: false,
         overmounts: handles.map(|handles| OvermountWatcher::new(specs.overmounts(), handles)),
         staged: &mut staged,
         reporter: &mut reporter,
@@ -136,16 +162,25 @@ pub fn run(launch: &Launch) -> Result {
 
     // 7. End whatever is left, and then look at what the run did.
     drop((egress, init, limits.cgroup));
-    if let Some(terminal) = Terminal::open() {
+    if let Some(terminal) = SharedTerminal::open() {
         terminal.reclaim();
     }
     let checked = snapshot.check(&run, &mut reporter);
-    baselines.close(&staged.finish(&reporter), &mut reporter);
-    let ended = ended.and_then(|status| checked.map(|()| status));
-    agent::return_logins(logins, &reporter);
+    baselines.close(&staged.finish(&mut reporter), &mut reporter);
+    let interrupt = ended.as_ref().ok().and_then(|ending| ending.interrupt);
+    let ended = ended.and_then(|ending| checked.map(|()| ending.status));
+    agent::return_logins(logins, &mut reporter);
     reporter.finish(&ended);
     post_run::tidy_up(&store, &run, &reporter);
+    interrupt.map(signals::signal_job).transpose()?;
     ended
+}
+
+fn open_terminal(launch: &Launch) -> Result<Option<Pty>, RelayError> {
+    match launch.terminal {
+        TerminalChoice::Own => Ok(Pty::open()?),
+        TerminalChoice::Shared => Ok(None),
+    }
 }
 
 /// On the host's network the server binds the port itself, so a taken one must be found now.

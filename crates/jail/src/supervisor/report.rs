@@ -1,16 +1,20 @@
 //! Tells the log and the user what happens during a run.
 
+use super::closing::{self, Rank};
 use super::error::Error;
 use crate::Result;
 use crate::arguments::Launch;
 use crate::output::{say, say_unless_stalled};
 use jail_policy::Policy;
 use jail_resolve::HostPaths;
+use jail_spec::asking::Grant;
 use jail_spec::network::{Endpoint, HostRule};
 use jail_spec::text::{printable, shell_word};
+use jail_spec::write_rules::{Pattern, names};
 use jail_spec::{Decision, EXIT_REFUSED, Event, Kind, Mode, Notice};
+use jail_state::remedies::remedy_line;
 use jail_state::runs::Run;
-use jail_state::{Log, Summary, remedy_command};
+use jail_state::{Log, Summary};
 use jail_sys::files::FileError;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -27,6 +31,10 @@ pub struct Reporter {
     needless: Vec<String>,
     /// The same, for requests that it makes once at start-up and may later need in earnest.
     needless_once: Vec<String>,
+    /// The names of files that tools try to make in passing.
+    probes: Vec<Pattern>,
+    /// What the exit summary has to say, beside the events.
+    closing: Vec<(Rank, Notice)>,
     is_quiet: bool,
     is_learning: bool,
     log_has_failed: bool,
@@ -51,6 +59,8 @@ impl Reporter {
             api_hosts,
             needless: agents().flat_map(|agent| agent.needless.clone()).collect(),
             needless_once: agents().flat_map(|agent| agent.needless_once.clone()).collect(),
+            probes: policy.builtin(|builtin| &builtin.probes).cloned().collect(),
+            closing: Vec::new(),
             is_quiet: launch.quiet,
             is_learning: launch.learn,
             log_has_failed: false,
@@ -67,7 +77,24 @@ impl Reporter {
         }
     }
 
-    /// The same, while the command may have stopped the terminal's output.
+    pub fn at_exit(&mut self, rank: Rank, notice: Notice) {
+        self.closing.push((rank, notice));
+    }
+
+    /// The log's lines that the command may read.
+    pub fn refusals(&self) -> &[u8] {
+        self.log.refusals()
+    }
+
+    pub fn granted(&mut self, grant: &Grant) {
+        self.record(&Event::allow(Kind::Run, grant, crate::grants::origin()));
+        // `--learn` proposes what would have worked with no live grant.
+        if !self.is_learning {
+            self.summary.forget(|wanted| crate::grants::covers(grant, wanted));
+        }
+    }
+
+    /// The same as `notice`, while the command may have stopped the terminal's output.
     pub fn notice_during_run(&self, notice: &Notice) {
         if notice.is_weakening || !self.is_quiet {
             say_unless_stalled(notice);
@@ -85,19 +112,23 @@ impl Reporter {
         say_unless_stalled(format!("{} ({})", event.target, event.rule));
     }
 
-    pub fn record(&mut self, event: &Event) {
+    /// Tells whether the user would want to know of it.
+    pub fn record(&mut self, event: &Event) -> bool {
         self.write_to_log(event);
-        if !self.is_needless(event) {
+        let matters = !self.is_needless(event);
+        if matters {
             self.summary.record(event);
         }
         if event.decision == Decision::Deny {
             self.warn_if_api_host(event);
         }
+        matters
     }
 
     fn is_needless(&mut self, event: &Event) -> bool {
         if event.kind == Kind::File {
-            return false;
+            let name = names(Path::new(&event.target).file_name().unwrap_or_default().as_ref());
+            return self.probes.iter().any(|probe| probe.matches(&name));
         }
         let matches = |start: &String| event.target.starts_with(start);
         let is_first = self.needless_once.extract_if(.., |start| matches(start)).count() > 0;
@@ -111,7 +142,7 @@ impl Reporter {
         let rule = printable(&event.rule);
         let mut notice = Notice::new(format!("refused {target}, the agent's own API host: {rule}"));
         if let Some(remedy) = &event.remedy {
-            notice.remedy = Some(format!("to allow it: {}", remedy_command(remedy, &self.folder)));
+            notice.remedy = Some(remedy_line(remedy, &self.folder, false));
         }
         say_unless_stalled(notice);
     }
@@ -156,12 +187,26 @@ impl Reporter {
             let reason = "it is protected, so it was quarantined";
             self.record(&Event::deny(Kind::File, printable(path), reason));
         }
-        let notice =
-            Notice::new("protected files that appeared during the run were moved to quarantine");
-        say(notice.with_remedy(format!("they are in {}", printable(place))));
+        let notice = Notice::weakening(
+            "protected files that appeared during the run were moved to quarantine",
+        );
+        self.at_exit(Rank::Held, notice.with_remedy(format!("they are in {}", printable(place))));
     }
 
     pub fn finish(&mut self, ended: &Result) {
+        let mut messages = std::mem::take(&mut self.closing);
+        messages.extend(self.summary.watched().map(|notice| (Rank::WorthALook, notice)));
+        messages.extend(self.summary.refusals().into_iter().map(|notice| (Rank::Refusal, notice)));
+        let (mut shown, mut rest) = (Vec::new(), Vec::new());
+        for (rank, notice) in messages {
+            let list = if notice.is_weakening || !self.is_quiet { &mut shown } else { &mut rest };
+            list.push((rank, notice));
+        }
+        let (lines, cut) = closing::fit(shown);
+        for (_, notice) in cut.into_iter().chain(rest).filter(|(rank, _)| *rank != Rank::Refusal) {
+            let remedy = notice.remedy.unwrap_or("left out of the exit summary".into());
+            self.write_to_log(&Event::allow(Kind::Run, notice.text, remedy));
+        }
         let last = match ended {
             Ok(status) => Event::allow(Kind::Run, format!("exit {status}"), "the command ended"),
             Err(failure) => {
@@ -170,9 +215,7 @@ impl Reporter {
         };
         let logged = self.log.finish(&last);
         self.check_log(logged);
-        for message in self.summary.messages() {
-            self.notice(&Notice::new(message));
-        }
+        lines.into_iter().for_each(say);
         if self.is_learning {
             super::learn::propose(&self.summary.remedies());
         }

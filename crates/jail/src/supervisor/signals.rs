@@ -1,14 +1,19 @@
 //! Passes the supervisor's signals on to the command, and stops the supervisor when the command stops.
 
 use super::error::Error;
-use super::terminal::Terminal;
+use super::terminal::{OwnTerminal, SharedTerminal};
 use jail_launcher::Init;
 use jail_spec::messages::InitCommand;
 use jail_sys::process::Child;
+use jail_sys::signal::take_pending;
+use jail_terminal::RelayCommand;
 use nix::sys::signal::{SigSet, Signal, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::process::{Pid, WaitOptions, getpid, wait};
 use std::os::fd::{AsFd, BorrowedFd};
+
+const JOB_CONTROL: [i32; 5] =
+    [libc::SIGHUP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU, libc::SIGCONT];
 
 pub struct Signals {
     pending: SignalFd,
@@ -32,14 +37,22 @@ impl Signals {
     }
 
     pub fn send(&mut self, init: &Init, signal: i32) {
+        self.tell(init, &InitCommand::Signal(signal));
+    }
+
+    fn tell(&mut self, init: &Init, command: &InitCommand) {
         // If init has gone, the supervisor is about to read why from the same channel.
-        if init.send(&InitCommand::Signal(signal)).is_ok() {
+        if init.send(command).is_ok() {
             self.on_the_way += 1;
         }
     }
 
     /// Signals wait while init is behind, since init may itself be waiting for a report to be read.
-    pub fn pass_on(&mut self, init: &Init) -> Result<(), Error> {
+    pub fn pass_on(
+        &mut self,
+        init: &Init,
+        mut terminal: Option<&mut OwnTerminal>,
+    ) -> crate::Result<()> {
         while init.channel.has_room()
             && let Some(info) = self.pending.read_signal().map_err(Error::at("read a signal"))?
         {
@@ -50,8 +63,36 @@ impl Signals {
                 // As a container's first process, the supervisor inherits every orphan.
                 while getpid().is_init() && matches!(wait(WaitOptions::NOHANG), Ok(Some(_))) {}
             } else if !is_from_jail {
-                self.send(init, signal);
+                match &mut terminal {
+                    Some(own) => {
+                        self.pass_to_own(init, own, signal, info.ssi_code == libc::SI_KERNEL)?
+                    }
+                    None => self.send(init, signal),
+                }
             }
+        }
+        Ok(())
+    }
+
+    /// The command is in another session, so what was meant for the whole job has missed its group.
+    fn pass_to_own(
+        &mut self,
+        init: &Init,
+        terminal: &mut OwnTerminal,
+        signal: i32,
+        is_from_terminal: bool,
+    ) -> crate::Result<()> {
+        match signal {
+            libc::SIGWINCH => terminal.send(&RelayCommand::Resize)?,
+            libc::SIGCONT => terminal.resume(init)?,
+            _ => {}
+        }
+        if signal == libc::SIGWINCH && is_from_terminal && terminal.has_keyboard() {
+            // The command's own terminal sends it, once it has the new size.
+        } else if is_from_terminal || JOB_CONTROL.contains(&signal) {
+            self.tell(init, &InitCommand::SignalGroup(signal));
+        } else {
+            self.send(init, signal);
         }
         Ok(())
     }
@@ -71,11 +112,26 @@ impl Signals {
         self.on_the_way = self.on_the_way.saturating_sub(1);
     }
 
-    pub fn note_stopped(&mut self, signal: i32) {
-        // A container's first process can't be stopped, and has no shell that waits for that.
-        if !getpid().is_init() {
+    pub fn note_stopped(
+        &mut self,
+        signal: i32,
+        init: &Init,
+        terminal: Option<&mut OwnTerminal>,
+    ) -> crate::Result<()> {
+        let has_own_terminal = terminal.is_some();
+        if let Some(terminal) = terminal.filter(|_| is_for_the_terminal(signal)) {
+            terminal.want_keyboard(init)?;
+            if terminal.has_keyboard() {
+                self.tell(init, &InitCommand::SignalGroup(libc::SIGCONT));
+                return Ok(());
+            }
+        }
+        // A container's first process can't be stopped, and has no shell that waits for that. On a
+        // terminal of its own the command has stopped all the same, and `stop` continues it.
+        if !getpid().is_init() || has_own_terminal && signal != libc::SIGSTOP {
             self.stopped_by = Some(signal);
         }
+        Ok(())
     }
 
     pub fn note_continued(&mut self) {
@@ -87,21 +143,45 @@ impl Signals {
     }
 
     /// Stops the supervisor as the command has stopped. `standby` keeps watch until this returns.
-    pub fn stop(&mut self, standby: Child) -> Result<(), Error> {
+    pub fn stop(
+        &mut self,
+        standby: Child,
+        init: &Init,
+        own: Option<&mut OwnTerminal>,
+    ) -> crate::Result<()> {
         let signal = self.stopped_by.take().and_then(|signal| Signal::try_from(signal).ok());
         let signal = signal.unwrap_or(Signal::SIGSTOP);
-        let terminal = Terminal::open();
-        let foreground = terminal.as_ref().and_then(Terminal::foreground);
+        let Some(own) = own else {
+            let terminal = SharedTerminal::open();
+            let foreground = terminal.as_ref().and_then(SharedTerminal::foreground);
+            self.stop_self(signal, standby)?;
+            if let Some((terminal, group)) = terminal.zip(foreground) {
+                terminal.hand_back_to(group);
+            }
+            return Ok(());
+        };
+        own.release_keyboard(init)?;
+        // The shell only takes the terminal back once the rest of a pipeline has stopped too.
+        if own.take_key(libc::SIGTSTP) {
+            signal_job(libc::SIGTSTP)?;
+        }
+        self.stop_self(signal, standby)?;
+        // With no shell to continue it, the kernel doesn't stop a job, and fails its use of the terminal.
+        if !take_pending(libc::SIGCONT) && is_for_the_terminal(signal as i32) {
+            own.send(&RelayCommand::HangUp)?;
+        }
+        own.resume(init)?;
+        self.tell(init, &InitCommand::SignalGroup(libc::SIGCONT));
+        Ok(())
+    }
+
+    fn stop_self(&mut self, signal: Signal, standby: Child) -> Result<(), Error> {
         let set = SigSet::from(signal);
         raise(signal).map_err(Error::at("stop"))?;
         // The signal takes effect here, and the next line runs once the supervisor is continued.
         set.thread_unblock().map_err(Error::at("stop"))?;
         set.thread_block().map_err(Error::at("stop"))?;
         self.standby = Some(standby.pid());
-        drop(standby);
-        if let Some((terminal, group)) = terminal.zip(foreground) {
-            terminal.hand_back_to(group);
-        }
         Ok(())
     }
 }
@@ -110,4 +190,13 @@ impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.pending.as_fd()
     }
+}
+
+fn is_for_the_terminal(signal: i32) -> bool {
+    matches!(signal, libc::SIGTTIN | libc::SIGTTOU)
+}
+
+/// Signals the supervisor's own process group. `jail`'s processes there have every signal blocked.
+pub fn signal_job(signal: i32) -> Result<(), Error> {
+    jail_sys::signal::kill(0, signal).map_err(Error::at("signal the rest of the job"))
 }

@@ -1,6 +1,7 @@
 //! The supervisor's part in git's writes to protected files: it passes the gate's questions to the
 //! historian, keeps what is held, and tells the user at exit.
 
+use super::closing::Rank;
 use super::report::Reporter;
 use crate::output::say;
 use jail_history::{Historian, HistorianSpec};
@@ -108,7 +109,8 @@ impl StagedChanges {
         self.held_bytes += content.bytes().len();
         if self.held.len() >= MAX_HELD_FILES || self.held_bytes > MAX_HELD_BYTES {
             let rule = "it is protected, and this run has too many held changes to keep another";
-            return reporter.record(&Event::deny(Kind::File, printable(&path), rule));
+            reporter.record(&Event::deny(Kind::File, printable(&path), rule));
+            return;
         }
         self.release(&path, reporter);
         let rule = format!("git's change is held for `jail review`: {reason}");
@@ -125,18 +127,24 @@ impl StagedChanges {
     }
 
     /// Tells the user, and returns the paths whose change is held.
-    pub fn finish(self, reporter: &Reporter) -> BTreeSet<PathBuf> {
+    pub fn finish(self, reporter: &mut Reporter) -> BTreeSet<PathBuf> {
         if !self.installed.is_empty() {
             let names = reporter.names(&self.installed);
-            reporter.notice(&Notice::new(format!(
-                "git changed protected files to versions that you already had: {names}"
-            )));
+            reporter.at_exit(
+                Rank::WorthALook,
+                Notice::new(format!(
+                    "git changed protected files to versions that you already had: {names}"
+                )),
+            );
         }
         let overtaken = Vec::from_iter(self.overtaken.difference(&self.held));
         if !overtaken.is_empty() {
             let text =
                 format!("git moved on from changes that were held: {}", reporter.names(overtaken));
-            reporter.notice(&Notice::new(text).with_remedy("`jail log` says where the copies are"));
+            reporter.at_exit(
+                Rank::Held,
+                Notice::new(text).with_remedy("`jail log` says where the copies are"),
+            );
         }
         if !self.held.is_empty() {
             // This is said even with `--quiet`, because the next `git commit -a` would record a revert.
@@ -144,7 +152,11 @@ impl StagedChanges {
             let text = format!(
                 "held git's changes to protected files, so each now differs from the commit: {names}"
             );
-            say(Notice::new(text).with_remedy("see and accept them before you commit: jail review"));
+            reporter.at_exit(
+                Rank::Held,
+                Notice::weakening(text)
+                    .with_remedy("see and accept them before you commit: jail review"),
+            );
         }
         if let Some(failure) = self.failure {
             say(format!("`jail review` may lack one of git's changes: {}", failure.to_text()));

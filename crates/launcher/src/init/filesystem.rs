@@ -4,10 +4,11 @@ use crate::error::{Context, Error};
 use crate::landlock::Rules;
 use crate::links::Links;
 use crate::mounts::{MountPoint, NewRoot};
-use jail_spec::messages::EgressFd;
+use crate::sources::{open_handle, open_source};
+use jail_spec::asking::{SHIM_FOLDER, SHIMS};
+use jail_spec::messages::{EgressFd, JailHandle};
 use jail_spec::{MountSpec, Rights, SandboxSpec, Source};
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, mkdirat, openat2, symlinkat};
-use rustix::io::Errno;
+use rustix::fs::{Mode, mkdirat, symlinkat};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
@@ -16,7 +17,7 @@ use std::path::Path;
 pub fn mount_all(spec: &SandboxSpec, root: &NewRoot, links: &Links) -> Result<Rules, Error> {
     let support_dir =
         root.writable_alias(&spec.support_dir).step_at("create", &spec.support_dir)?;
-    fill_support_dir(&support_dir, links)?;
+    fill_support_dir(spec, &support_dir, links)?;
 
     let mut rules = Rules::new(spec.mechanisms)?;
     rules.allow(root.as_fd(), Rights::List)?;
@@ -49,7 +50,7 @@ pub fn rules_for_host_paths(spec: &SandboxSpec, links: &Links) -> Result<Rules, 
     for mount in spec.mounts.iter().filter(|mount| mount.path.parent() == temporary_dir) {
         rustix::fs::mkdir(&mount.path, Mode::RWXU).step_at("create", &mount.path)?;
     }
-    fill_support_dir(&open_handle(&spec.support_dir)?, links)?;
+    fill_support_dir(spec, &open_handle(&spec.support_dir)?, links)?;
 
     let mut rules = Rules::new(spec.mechanisms)?;
     for mount in &spec.mounts {
@@ -60,28 +61,18 @@ pub fn rules_for_host_paths(spec: &SandboxSpec, links: &Links) -> Result<Rules, 
     Ok(rules)
 }
 
-/// Puts a link to `jail` there, and has the egress process add the certificates.
-fn fill_support_dir(dir: &OwnedFd, links: &Links) -> Result<(), Error> {
+/// Puts links to `jail` there. The egress process adds the certificates, and the supervisor pasted images.
+fn fill_support_dir(spec: &SandboxSpec, dir: &OwnedFd, links: &Links) -> Result<(), Error> {
     const STEP: &str = "fill the support folder";
     links.send_to_egress(EgressFd::SupportDir, dir)?;
-    mkdirat(dir, "bin", Mode::from(0o755)).step(STEP)?;
-    symlinkat(std::env::current_exe().step(STEP)?, dir, "bin/jail").step(STEP)
-}
-
-/// The host's file that a mount shows, if it shows one.
-fn open_source(mount: &MountSpec) -> Result<Option<OwnedFd>, Error> {
-    let Some(path) = mount.host_path() else { return Ok(None) };
-    let source = open_handle(path)?;
-    let kind = FileType::from_raw_mode(fstat(&source).step_at("open", path)?.st_mode);
-    let is_device = kind.is_char_device() || kind.is_block_device();
-    if is_device != matches!(mount.source, Source::Device(_)) {
-        return Err(Errno::NODEV).step_at("open", path);
+    links.send_handle(JailHandle::SupportDir, dir.as_fd())?;
+    let program = std::env::current_exe().step(STEP)?;
+    let shims: &[&str] = if spec.terminal.is_some() { &SHIMS } else { &[] };
+    for (folder, names) in [("bin", &["jail"][..]), (SHIM_FOLDER, shims)] {
+        mkdirat(dir, folder, Mode::from(0o755)).step(STEP)?;
+        for name in names {
+            symlinkat(&program, dir, Path::new(folder).join(name)).step(STEP)?;
+        }
     }
-    Ok(Some(source))
-}
-
-/// The path was free of links when it was checked, and has to be so now.
-fn open_handle(path: &Path) -> Result<OwnedFd, Error> {
-    openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-        .step_at("open", path)
+    Ok(())
 }

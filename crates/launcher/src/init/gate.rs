@@ -2,10 +2,9 @@
 
 use crate::error::{Context, Error};
 use crate::links::Links;
-use jail_spec::git_config::GitKey;
-use jail_spec::messages::InitReport;
-use jail_spec::write_rules::{Area, Selector};
-use jail_spec::{EXIT_REFUSED, GateSpec, Mechanisms, Rule};
+use jail_spec::messages::{GateGrant, InitReport};
+use jail_spec::write_rules::Area;
+use jail_spec::{EXIT_REFUSED, Failure, GateSpec, Mechanisms};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, open, openat2};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -87,12 +86,8 @@ impl<'a> GateFiles<'a> {
 }
 
 impl RunningGate {
-    pub fn unprotect(&self, rule: Rule<Selector>) {
-        self.handle.unprotect(rule);
-    }
-
-    pub fn allow_git_key(&self, key: GitKey) {
-        self.handle.allow_git_key(key);
+    pub fn grant(&self, grant: GateGrant) -> Result<(), Failure> {
+        Ok(self.handle.grant(grant)?)
     }
 
     /// Call it once nothing inside can change a file any more.

@@ -6,6 +6,7 @@ mod lock_down;
 mod namespaces;
 mod network;
 mod supervise;
+mod terminal;
 
 use crate::error::{Context, Error, Peer};
 use crate::links::{Links, receive};
@@ -17,6 +18,7 @@ use jail_spec::messages::{InitCommand, InitReport};
 pub(crate) use lock_down::Isolation;
 use lock_down::lock_down;
 use supervise::Supervision;
+use terminal::Terminal;
 
 /// The `main` of PID 1, which starts in a new user namespace and a new pid namespace.
 pub(crate) fn run_in_namespaces() -> Result<(), Error> {
@@ -46,20 +48,31 @@ fn run_command(links: &Links, isolation: Isolation) -> Result<InitReport, Error>
     jail_sys::privileges::hide_memory().step("make init non-dumpable")?;
     links.report(&InitReport::Alive)?;
     let (spec, cgroup): (SandboxSpec, _) = receive(&links.supervisor, Peer::Supervisor)?;
+    // This comes before the Landlock rules, which take in the standard streams.
+    let terminal = spec.terminal.map(|streams| take_terminal(links, streams)).transpose()?;
     let jail = lock_down(&spec, cgroup, &isolation, links)?;
     links.report(&InitReport::Ready)?;
 
-    let (InitCommand::Start { variables }, _) = receive(&links.supervisor, Peer::Supervisor)?
+    let (InitCommand::Start { variables, is_in_foreground }, _) =
+        receive(&links.supervisor, Peer::Supervisor)?
     else {
         return Err(Error::OutOfTurn(Peer::Supervisor));
     };
+    if let Some(terminal) = &terminal {
+        terminal.set_foreground(jail.command.pid, is_in_foreground);
+    }
     jail.command.start(&variables)?;
     let subreaper = match &isolation {
         Isolation::Subreaper(channel) => Some(channel),
         Isolation::Namespaces(_) => None,
     };
-    let supervision =
-        Supervision { links, subreaper, command: jail.command.pid, gate: jail.gate.as_ref() };
+    let supervision = Supervision {
+        links,
+        subreaper,
+        command: jail.command.pid,
+        gate: jail.gate.as_ref(),
+        terminal,
+    };
     let status = supervision.until_command_ends(spec.limits.kill_after);
 
     // However the run has ended, nothing may go on running, and the gate must finish its records.
@@ -77,4 +90,9 @@ fn run_command(links: &Links, isolation: Isolation) -> Result<InitReport, Error>
         status: status.map_or(jail_spec::EXIT_REFUSED, |status| status as u8),
         signal,
     })
+}
+
+fn take_terminal(links: &Links, streams: [bool; 3]) -> Result<Terminal, Error> {
+    let ((), slave) = receive(&links.supervisor, Peer::Supervisor)?;
+    Terminal::take(slave.ok_or(Error::DescriptorLost("the terminal"))?, streams)
 }

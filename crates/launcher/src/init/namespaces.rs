@@ -3,11 +3,11 @@
 use crate::error::{Context, Error};
 use crate::links::Links;
 use crate::mounts::NewRoot;
-use jail_spec::messages::{InitReport, JailHandle, UserIds};
+use jail_spec::messages::{JailHandle, UserIds};
 use jail_spec::network::address::{RESOLVER, SYNTHETIC_NETMASK};
 use nix::sched::{CloneFlags, unshare};
 use std::fs::{self, File};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 
 /// Ubuntu lets a user namespace be made and then denies its capabilities, so only trying tells.
 #[tracing::instrument(name = "enter_namespaces", level = "debug", skip_all)]
@@ -22,20 +22,14 @@ pub fn enter(UserIds { user, group }: UserIds) -> Result<NewRoot, Error> {
     unshare(flags).step("create the namespaces")?;
     jail_sys::net::raise_loopback(RESOLVER, SYNTHETIC_NETMASK)
         .step("set up the loopback device")?;
-    NewRoot::new()
+    NewRoot::new()?.with_proc()
 }
 
 /// The supervisor needs these to keep the overmounts in place. It can't open them itself, because
 /// init is non-dumpable.
 pub fn send_handles(root: &NewRoot, links: &Links) -> Result<(), Error> {
-    let send = |handle: JailHandle, fd: BorrowedFd<'_>| {
-        links
-            .supervisor
-            .send_with(&InitReport::Handle(handle), Some(fd))
-            .step("reach the supervisor")
-    };
     let open = |path: &str| File::open(path).step_at("open", path.as_ref());
-    send(JailHandle::UserNamespace, open("/proc/self/ns/user")?.as_fd())?;
-    send(JailHandle::MountNamespace, open("/proc/self/ns/mnt")?.as_fd())?;
-    send(JailHandle::Root, root.as_fd())
+    links.send_handle(JailHandle::UserNamespace, open("/proc/self/ns/user")?.as_fd())?;
+    links.send_handle(JailHandle::MountNamespace, open("/proc/self/ns/mnt")?.as_fd())?;
+    links.send_handle(JailHandle::Root, root.as_fd())
 }

@@ -2,6 +2,7 @@
 
 use super::gate::RunningGate;
 use super::network;
+use super::terminal::Terminal;
 use crate::error::{Context, Error, Peer};
 use crate::links::{Links, receive};
 use jail_spec::messages::{InitCommand, InitReport};
@@ -19,6 +20,7 @@ pub struct Supervision<'a> {
     pub subreaper: Option<&'a Channel>,
     pub command: Pid,
     pub gate: Option<&'a RunningGate>,
+    pub terminal: Option<Terminal>,
 }
 
 impl Supervision<'_> {
@@ -57,13 +59,18 @@ impl Supervision<'_> {
                         self.pass_on(signal)?;
                         owes_signalled = true;
                     }
-                    InitCommand::Unprotect(rule) => {
-                        self.gate.ok_or(Error::OutOfTurn(Peer::Supervisor))?.unprotect(rule);
-                        self.links.report(&InitReport::Unprotected)?;
+                    InitCommand::SignalGroup(signal) => {
+                        self.signal_group(signal)?;
+                        owes_signalled = true;
                     }
-                    InitCommand::AllowGitKey(key) => {
-                        self.gate.ok_or(Error::OutOfTurn(Peer::Supervisor))?.allow_git_key(key);
-                        self.links.report(&InitReport::Unprotected)?;
+                    InitCommand::Foreground(is_in_foreground) => {
+                        let terminal =
+                            self.terminal.as_ref().ok_or(Error::OutOfTurn(Peer::Supervisor))?;
+                        terminal.set_foreground(self.command, is_in_foreground);
+                    }
+                    InitCommand::Grant(grant) => {
+                        let gate = self.gate.ok_or(Error::OutOfTurn(Peer::Supervisor))?;
+                        self.links.report(&InitReport::Granted(gate.grant(grant)))?;
                     }
                     InitCommand::Start { .. } => return Err(Error::OutOfTurn(Peer::Supervisor)),
                 }
@@ -96,6 +103,15 @@ impl Supervision<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// The group lies in init's own session, so it has no member outside.
+    fn signal_group(&self, signal: i32) -> Result<(), Error> {
+        self.terminal.as_ref().ok_or(Error::OutOfTurn(Peer::Supervisor))?;
+        let group = rustix::process::getpgid(Some(self.command)).step("pass a signal on")?;
+        // To `kill`, the negative of 1 would mean every process.
+        let target = if group.is_init() { self.command.as_raw_pid() } else { -group.as_raw_pid() };
+        kill(target, signal).step("pass a signal on")
     }
 
     /// A signal for the whole process group has reached init too. It has then reached the command

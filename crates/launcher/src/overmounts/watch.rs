@@ -5,7 +5,7 @@ use crate::error::{Context, Error, Peer};
 use crate::handle::JailHandles;
 use crate::links::receive;
 use crate::role::Role;
-use jail_spec::{Failure, OvermountSpec};
+use jail_spec::{Failure, MountSpec, OvermountSpec};
 use jail_sys::channel::Channel;
 use jail_sys::process::Child;
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
@@ -33,11 +33,16 @@ impl OvermountWatcher {
     /// Asks to hear of replacements at once. After an error, only the regular checks find them.
     pub fn start_inotify(&mut self) -> io::Result<()> {
         let flags = CreateFlags::CLOEXEC | CreateFlags::NONBLOCK;
-        let inotify = self.inotify.insert(inotify::init(flags)?);
+        self.inotify = Some(inotify::init(flags)?);
+        self.add_watches()
+    }
+
+    fn add_watches(&self) -> io::Result<()> {
+        let Some(inotify) = &self.inotify else { return Ok(()) };
         let folders: BTreeSet<&Path> =
             self.spec.overmounts.iter().filter_map(|mount| mount.path.parent()).collect();
         for folder in folders {
-            match inotify::add_watch(&*inotify, folder, WatchFlags::CREATE | WatchFlags::MOVED_TO) {
+            match inotify::add_watch(inotify, folder, WatchFlags::CREATE | WatchFlags::MOVED_TO) {
                 // The folder exists only inside, or is closed, so the user's editor isn't saving there.
                 Ok(_) | Err(rustix::io::Errno::NOENT | rustix::io::Errno::ACCESS) => {}
                 Err(errno) => return Err(errno.into()),
@@ -65,6 +70,34 @@ impl OvermountWatcher {
             }
         }
         if doubtful.overmounts.is_empty() { Ok(()) } else { self.remount(&doubtful) }
+    }
+
+    /// Mounts a granted folder, which is the first of `mounts`, and watches the overmounts in it.
+    pub fn graft(
+        &mut self,
+        mounts: &[MountSpec],
+        support_dir: BorrowedFd<'_>,
+    ) -> Result<(), Error> {
+        const STEP: &str = "start the process that adds a folder";
+        let (channel, theirs) = Channel::pair().step(STEP)?;
+        let JailHandles { user_namespace, mount_namespace, root } = &self.jail;
+        let fds = [
+            theirs.as_fd(),
+            user_namespace.as_fd(),
+            mount_namespace.as_fd(),
+            root.as_fd(),
+            support_dir,
+        ];
+        let _process = Child::new(Role::Graft.spawn(UnshareFlags::empty(), &fds).step(STEP)?);
+        drop(theirs);
+        let support_dir = self.spec.support_dir.clone();
+        channel.send(&OvermountSpec { overmounts: mounts.to_vec(), support_dir }).step(STEP)?;
+        let (result, _): (Result<(), Failure>, _) = receive(&channel, Peer::Remount)?;
+        result.map_err(Error::Reported)?;
+        self.spec.overmounts.extend(mounts.iter().skip(1).cloned());
+        // Without these watches, the regular checks still find a mask that has fallen off.
+        let _ = self.add_watches();
+        Ok(())
     }
 
     fn remount(&self, spec: &OvermountSpec) -> Result<(), Error> {

@@ -23,7 +23,10 @@ const NAMESPACES: [c_int; 7] = [
     CLONE_NEWCGROUP,
 ];
 
-pub fn for_command(mechanisms: &Mechanisms) -> Result<Vec<sock_filter>, Error> {
+pub fn for_command(
+    mechanisms: &Mechanisms,
+    reports_reads: bool,
+) -> Result<Vec<sock_filter>, Error> {
     let mut program = Program::default();
     // This odd answer is how a program learns from the kernel that it is in a jail.
     let answer = Action::Fail(mark::ANSWER.raw_os_error());
@@ -36,7 +39,7 @@ pub fn for_command(mechanisms: &Mechanisms) -> Result<Vec<sock_filter>, Error> {
     }
     keep_to_own_processes(&mut program, mechanisms);
     if mechanisms.has_gate() {
-        send_changes_to_gate(&mut program, mechanisms);
+        send_changes_to_gate(&mut program, mechanisms, reports_reads);
     }
     if mechanisms.ipc.is_shared() {
         program.always(allowed::SYSTEM_V_AND_POSIX_IPC, Action::Fail(ENOSYS));
@@ -148,8 +151,14 @@ fn limit_socket_kinds(program: &mut Program, mechanisms: &Mechanisms) {
     }
     // Go takes this errno to mean that MPTCP is missing, and falls back to TCP.
     program.when(SYS_socket, &[Test::is(2, IPPROTO_MPTCP as u32)], Action::Fail(EPROTONOSUPPORT));
-    program.always(&[SYS_socket, SYS_socketpair], Action::Fail(EPERM));
+    // The gate refuses the rest too, and logs that.
+    program.always(
+        &[SYS_socket],
+        if mechanisms.has_gate() { Action::Gate } else { Action::Fail(EPERM) },
+    );
+    program.always(&[SYS_socketpair], Action::Fail(EPERM));
     if mechanisms.has_gate() {
+        program.always(&[SYS_listen], Action::Gate);
         // Fast Open connects without `connect`.
         for (number, flags) in [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)] {
             program.when(
@@ -163,7 +172,6 @@ fn limit_socket_kinds(program: &mut Program, mechanisms: &Mechanisms) {
 
 /// On the host's network, the gate decides who can reach a listener.
 fn guard_shared_network(program: &mut Program) {
-    program.always(&[SYS_listen], Action::Gate);
     // These would undo the gate's hold on a listener, or route a packet by way of another host.
     let ip = [IP_MINTTL, IP_OPTIONS].map(|name| (IPPROTO_IP, name));
     let ipv6 = [IPV6_MINHOPCOUNT, IPV6_RTHDR, IPV6_2292RTHDR, IPV6_2292PKTOPTIONS]
@@ -220,10 +228,12 @@ fn keep_to_own_processes(program: &mut Program, mechanisms: &Mechanisms) {
     }
 }
 
-fn send_changes_to_gate(program: &mut Program, mechanisms: &Mechanisms) {
+fn send_changes_to_gate(program: &mut Program, mechanisms: &Mechanisms, reports_reads: bool) {
     let changing = calls::CHANGING_FLAGS.iter().fold(0, |all, flag| all | *flag as u32);
     for (number, flags) in calls::OPENS {
-        program.when(*number, &[Test::masked(*flags, changing, 0)], Action::Allow);
+        if !reports_reads {
+            program.when(*number, &[Test::masked(*flags, changing, 0)], Action::Allow);
+        }
         program.always(&[*number], Action::Gate);
     }
     // `openat2` keeps its flags in memory, so a read that the gate leaves to the kernel could turn
@@ -237,6 +247,7 @@ fn send_changes_to_gate(program: &mut Program, mechanisms: &Mechanisms) {
     program.always(calls::CHANGES, Action::Gate);
     program.always(calls::LEGACY_CHANGES, Action::Gate);
     program.when(SYS_ioctl, &[Test::is(1, TIOCSPGRP as u32)], Action::Gate);
+    program.when(SYS_prctl, &[Test::is(0, PR_GET_NO_NEW_PRIVS as u32)], Action::Gate);
     // The gate can't read the arguments of a process that isn't dumpable.
     program.when(
         SYS_prctl,

@@ -5,6 +5,7 @@ use crate::error::Error;
 use crate::git::GitConfig;
 use crate::host::HostPaths;
 use jail_policy::{Environment, Policy, Risk};
+use jail_spec::asking::SHIM_FOLDER;
 use jail_spec::network::address;
 use jail_spec::secrets::holds_secret;
 use jail_spec::{Mechanisms, Notice, Tier};
@@ -14,19 +15,21 @@ use std::ffi::OsString;
 
 type Variables = BTreeMap<OsString, OsString>;
 
-const PROXY_PORT: u16 = 3128;
-
 pub(super) fn build(
     policy: &Policy,
     own: Vec<(&str, OsString)>,
     defaults: &[(String, String)],
     places: &Places,
+    has_own_terminal: bool,
 ) -> Result<Vec<(OsString, OsString)>, Error> {
     let mut variables = from_policy(policy, own)?;
     for (name, value) in defaults {
         variables.entry(name.into()).or_insert_with(|| value.into());
     }
     let path = variables.entry("PATH".into()).or_insert_with(|| search_path::DEFAULT.into());
+    if has_own_terminal {
+        *path = [places.support_dir.join(SHIM_FOLDER).as_os_str(), path].join(":".as_ref());
+    }
     path.push(":");
     path.push(places.support_dir.join("bin"));
     Ok(variables.into_iter().collect())
@@ -85,7 +88,7 @@ pub(super) fn own_variables(
     let mut own: Vec<(&str, OsString)> =
         vec![("HOME", (&places.home_variable).into()), ("PWD", (&host.folder).into())];
     if mechanisms.network.is_shared() {
-        let proxy = format!("http://{}:{PROXY_PORT}", address::RESOLVER);
+        let proxy = format!("http://{}:{}", address::RESOLVER, address::PROXY_PORT);
         for name in ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"] {
             own.push((name, (&proxy).into()));
         }

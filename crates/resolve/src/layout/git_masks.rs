@@ -4,7 +4,7 @@
 //! clean filter that answers with what the index has, so a tracked file never differs, and adding
 //! an untracked one by force fails. The gate refuses the stand-in's object as well.
 
-use super::mounts::STAND_IN;
+use super::mounts::HIDDEN_STAND_IN;
 use crate::error::Error;
 use crate::git::{Repository, index};
 use jail_spec::git_config::Entry;
@@ -186,7 +186,8 @@ fn imitation(path: &Path, id: &[u8], budget: &mut usize) -> Option<Source> {
         return Some(Source::Memory);
     }
     let is_script = metadata.permissions().mode() & 0o100 != 0;
-    let mut text = [if is_script { SCRIPT_LINE } else { "" }, STAND_IN].concat().into_bytes();
+    let mut text =
+        [if is_script { SCRIPT_LINE } else { "" }, HIDDEN_STAND_IN].concat().into_bytes();
     // Without its size the file is listed as modified, but the filter still keeps its content.
     let size = usize::try_from(metadata.len()).unwrap_or(usize::MAX);
     if let Some(left) = budget.checked_sub(size.saturating_sub(text.len()))

@@ -5,9 +5,9 @@ use crate::git::{Repository, index};
 use crate::host::HostPaths;
 use crate::host::trace::trace;
 use jail_policy::Policy;
-use jail_spec::Notice;
-use jail_spec::text::printable;
+use jail_spec::text::{printable, shell_word};
 use jail_spec::write_rules::Reach;
+use jail_spec::{Notice, Rule};
 use jail_state::folders;
 use jail_sys::files;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -103,6 +103,21 @@ fn is_key(content: &[u8]) -> bool {
     let is_one_token =
         content.len() >= MIN_TOKEN_BYTES && content.trim_ascii().iter().all(u8::is_ascii_graphic);
     is_one_token || jail_spec::secrets::holds_private_key(content)
+}
+
+/// `--read` on a masked file looks as if it would show that file.
+pub(super) fn useless_grants(
+    host: &HostPaths,
+    policy: &Policy,
+    masks: &BTreeSet<PathBuf>,
+) -> Vec<Notice> {
+    let notice = |rule: &Rule<PathBuf>| {
+        let name = shell_word(rule.value.strip_prefix(&host.folder).unwrap_or(&rule.value));
+        Notice::new(format!("{}: {name} stays masked, because it may hold secrets", rule.origin))
+            .with_remedy(format!("to show it: --reveal {name}"))
+    };
+    let grants = policy.filesystem.read.iter().chain(&policy.filesystem.write);
+    grants.filter(|rule| masks.contains(&rule.value)).map(notice).collect()
 }
 
 /// What the user must be told where nothing can be overmounted.

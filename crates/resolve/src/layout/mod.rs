@@ -25,7 +25,7 @@ use crate::workspace::Workspace;
 use git_masks::GitMasks;
 use jail_spec::network::KnownHost;
 use jail_spec::write_rules::WriteRules;
-use jail_spec::{EnforcedBy, Mechanisms, MountSpec, Notice, Source};
+use jail_spec::{EnforcedBy, Mechanisms, MountSpec, Notice, Rights, Source};
 use jail_state::home::HomeFiles;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -40,6 +40,8 @@ pub struct Extras {
     pub variables: Vec<(String, String)>,
     pub home_files: Vec<(PathBuf, Vec<u8>)>,
     pub gpu: bool,
+    /// The command's own pseudo-terminal, if it gets one.
+    pub terminal: Option<PathBuf>,
 }
 
 pub struct Layout {
@@ -72,6 +74,7 @@ impl Layout {
         let _span = tracing::debug_span!("lay_out").entered();
         let mut notices = Vec::new();
         let mut table = mounts::system::mounts(policy, mechanisms, extras.gpu)?;
+        mounts::system::add_console(&mut table, mechanisms, extras.terminal.clone());
         mounts::add_grants(&mut table, host, policy, workspace, &places)?;
         let program = extras.program.as_deref();
         notices
@@ -81,6 +84,7 @@ impl Layout {
         let findings = scan::scan(policy, workspace, &rules.anchors, mechanisms)?;
         let masks = masks::choose(host, policy, &rules.anchors, &findings.secrets)?;
         let mut hidden = hidden::find(host, policy, workspace, &findings, &table, &rules.anchors)?;
+        notices.extend(masks::useless_grants(host, policy, &masks));
         let sealed = masks.iter().chain(&hidden);
         let existing =
             rules::add_found(&mut rules, host, policy, workspace, &findings, sealed, &mut notices)?;
@@ -92,11 +96,14 @@ impl Layout {
             GitMasks::new(&(&hidden | &masks), &rules.anchors, mechanisms.mounts.is_private());
 
         let (mut mounts, mut overmounts) = if mechanisms.mounts.is_private() {
+            let only_masked = &masks - &hidden;
             hidden.extend(masks.iter().chain(&findings.closed).cloned());
             if mechanisms.unix_connect == EnforcedBy::Mounts {
                 hidden.extend(hidden::ungranted_sockets(policy, &findings));
             }
-            mounts::with_overmounts(table, host, mechanisms, &places, &rules, &hidden, &existing)
+            let covered =
+                mounts::Covered { hidden: &hidden, masks: &only_masked, protected: &existing };
+            mounts::with_overmounts(table, host, mechanisms, &places, &rules, covered)
         } else {
             hidden::require_read_only(workspace, &hidden)?;
             notices.extend(masks::unmasked_notice(host, &masks));
@@ -114,7 +121,8 @@ impl Layout {
 
         let git_config = workspace.git_config(host)?;
         let own = environment::own_variables(host, &git_config, mechanisms, &places, &mut notices);
-        let environment = environment::build(policy, own, &extras.variables, &places)?;
+        let environment =
+            environment::build(policy, own, &extras.variables, &places, extras.terminal.is_some())?;
 
         let mut files =
             home::git_files(host, policy, workspace, &places, &git_masks, &mut notices)?;
@@ -133,6 +141,18 @@ impl Layout {
             known_hosts: known_hosts(policy, mechanisms)?,
             notices,
         })
+    }
+
+    /// Whether the host's file at `path` lies in a tree that is seen inside. It may still be hidden.
+    pub fn shows(&self, path: &Path) -> bool {
+        self.mount_of(path).is_some_and(|mount| {
+            matches!(mount.source, Source::Host | Source::Device(_))
+                && !matches!(mount.rights, Rights::List | Rights::Connect)
+        })
+    }
+
+    pub fn hides(&self, path: &Path) -> bool {
+        path.ancestors().any(|dir| self.hidden.contains(dir))
     }
 
     /// The mount through which a path is seen inside.

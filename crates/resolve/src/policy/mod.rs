@@ -11,10 +11,10 @@ pub use lint::lint;
 use crate::error::Error;
 use crate::host::trace::Trace;
 use crate::host::{HostPaths, SensitivePaths};
-use jail_policy::Policy;
-use jail_spec::Notice;
+use jail_policy::{Policy, Risk};
+use jail_spec::{Notice, Origin};
 use std::ops::{Deref, DerefMut};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A [`Policy`] whose paths are free of links, within its ceilings, and of accepted risks only.
 pub struct ResolvedPolicy {
@@ -39,6 +39,16 @@ impl ResolvedPolicy {
             policy.require_accepted(taken.risk, &taken.grant, &taken.origin)?;
         }
         Ok(ResolvedPolicy { policy, sensitive, notices, files, grants })
+    }
+
+    /// The risk that granting `path` by this flag takes. Any risk here has been accepted.
+    pub fn risk_of_grant(&self, host: &HostPaths, path: &Path, flag: &Origin) -> Option<Risk> {
+        let mut alone = self.policy.clone();
+        for rules in [&mut alone.filesystem.read, &mut alone.filesystem.write] {
+            rules.retain(|rule| rule.value == path);
+        }
+        let mut risks = risks::find(host, &alone, &self.sensitive).into_iter();
+        risks.find(|taken| taken.origin == *flag).map(|taken| taken.risk)
     }
 }
 

@@ -15,6 +15,8 @@ pub const RESOLVER: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 pub const DNS_PORT: u16 = 53;
 /// The port on the resolver's address that speaks HTTP proxy, for clients that can't use the stub.
 pub const PROXY_PORT: u16 = 3128;
+/// The port on the resolver's address at which `jail ask` reaches the supervisor.
+pub const ASK_PORT: u16 = 3129;
 
 /// The address at `offset` in the synthetic range.
 pub fn synthetic(offset: u32) -> Ipv4Addr {
@@ -99,6 +101,25 @@ pub fn is_public(address: IpAddr) -> bool {
                 && !NON_PUBLIC_V6.iter().any(|net| net.contains(v6.into()))
         }
     }
+}
+
+/// Whether a host that the user has named may lie here. Link-local addresses and the others at
+/// which clouds hand out credentials never count.
+pub fn is_ordinary_private(address: IpAddr) -> bool {
+    const ORDINARY: [AddressRange; 6] = [
+        v4([10, 0, 0, 0], 8),
+        v4([100, 64, 0, 0], 10),
+        v4([172, 16, 0, 0], 12),
+        v4([192, 168, 0, 0], 16),
+        // Some VPNs answer every name from this range.
+        SYNTHETIC,
+        v6(0xfc00, 0, 7),
+    ];
+    // The metadata services of Alibaba, of AWS and of Google that lie within those.
+    const METADATA: [AddressRange; 3] =
+        [v4([100, 100, 100, 200], 32), v6(0xfd00, 0xec2, 32), v6(0xfd20, 0xce, 32)];
+    let is_in = |ranges: &[AddressRange]| ranges.iter().any(|net| net.contains(effective(address)));
+    is_in(&ORDINARY) && !is_in(&METADATA)
 }
 
 /// A line of `/etc/hosts`: connections to this address are taken to be for this name.

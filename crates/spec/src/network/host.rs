@@ -61,6 +61,10 @@ impl Explain for HostError {
 pub struct Host(String);
 
 impl Host {
+    pub fn localhost() -> Host {
+        Host("localhost".into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,6 +1,6 @@
 //! The addresses on which init and the egress process have to agree before the run starts.
 
-use super::address::{DNS_PORT, RESOLVER, synthetic};
+use super::address::{ASK_PORT, DNS_PORT, RESOLVER, synthetic};
 use super::host::{Host, HostPattern};
 use super::rules::Network;
 use std::collections::BTreeSet;
@@ -34,7 +34,7 @@ impl FixedAddresses {
 }
 
 /// Where init listens for TCP when there is no gate to hand connections over: for allowed hosts,
-/// for host ports and for DNS.
+/// for host ports, for DNS and for `jail ask`.
 ///
 /// A high port is bound on its host's own address, so that a dev server can still have that port.
 pub fn listen_addresses(network: &Network) -> Vec<SocketAddrV4> {
@@ -48,7 +48,12 @@ pub fn listen_addresses(network: &Network) -> Vec<SocketAddrV4> {
         (own.unwrap_or(Ipv4Addr::UNSPECIFIED), port)
     });
     let host_ports = network.host_ports.iter().map(|rule| (Ipv4Addr::LOCALHOST, rule.value));
-    let always = [(Ipv4Addr::UNSPECIFIED, 80), (Ipv4Addr::UNSPECIFIED, 443), (RESOLVER, DNS_PORT)];
+    let always = [
+        (Ipv4Addr::UNSPECIFIED, 80),
+        (Ipv4Addr::UNSPECIFIED, 443),
+        (RESOLVER, DNS_PORT),
+        (RESOLVER, ASK_PORT),
+    ];
     let all: BTreeSet<_> = grants.chain(host_ports).chain(always).collect();
     all.iter()
         .filter(|(ip, port)| ip.is_unspecified() || !all.contains(&(Ipv4Addr::UNSPECIFIED, *port)))

@@ -1,7 +1,7 @@
 //! The network half of a policy, and its decisions.
 
 use super::address::{self, AddressRange};
-use super::host::{Endpoint, HostRule};
+use super::host::{Endpoint, Host, HostRule};
 use super::request::RequestRule;
 use crate::text::printable;
 use crate::{Origin, Rule, Tier};
@@ -14,6 +14,10 @@ pub struct Network {
     pub allow: Vec<Rule<HostRule>>,
     pub deny: Vec<Rule<HostRule>>,
     pub private: Vec<Rule<AddressRange>>,
+    /// The entries of `private` that are names.
+    pub private_names: Vec<Rule<Host>>,
+    /// Each `ceiling.private`. The address of such a name must lie within all.
+    pub private_ceilings: Vec<Vec<AddressRange>>,
     pub host_ports: Vec<Rule<u16>>,
     pub publish: Vec<Rule<u16>>,
     pub unix_sockets: Vec<Rule<PathBuf>>,
@@ -70,6 +74,34 @@ impl Network {
         }
         let grant = self.allow.iter().find(|rule| rule.value.matches(target));
         grant.map(|rule| &rule.origin).ok_or(HostRefusal::NotListed)
+    }
+
+    /// The same for a port of the host's loopback, which a denial of `localhost` closes.
+    pub fn decide_host_port(&self, port: u16) -> Result<&Origin, HostRefusal> {
+        let target = Endpoint { host: Host::localhost(), port };
+        if let Some(rule) = self.deny.iter().find(|rule| rule.value.matches(&target)) {
+            return Err(HostRefusal::Denied(rule.origin.clone()));
+        }
+        let grant = self.host_ports.iter().find(|rule| rule.value == port);
+        grant.map(|rule| &rule.origin).ok_or(HostRefusal::NotListed)
+    }
+
+    /// Whether naming a host under `private` would let it be dialled at `address`.
+    pub fn may_be_named_private(&self, address: IpAddr) -> bool {
+        let address = address::effective(address);
+        let is_within = |ranges: &Vec<AddressRange>| ranges.iter().any(|it| it.contains(address));
+        (address::is_ordinary_private(address) || address.is_loopback())
+            && self.private_ceilings.iter().all(is_within)
+    }
+
+    pub fn may_dial_as(&self, host: &Host, address: IpAddr) -> bool {
+        // Only the user's own word leads a name to this machine itself.
+        let counts = |rule: &Rule<Host>| {
+            rule.value == *host
+                && !(rule.origin.tier.is_builtin() && address::effective(address).is_loopback())
+        };
+        self.may_dial(address)
+            || self.private_names.iter().any(counts) && self.may_be_named_private(address)
     }
 
     pub fn may_dial(&self, address: IpAddr) -> bool {

@@ -95,6 +95,26 @@ impl WriteRules {
         holding.max_by_key(|root| root.path.as_os_str().len())
     }
 
+    /// Adds the writable tree at `top`, with what `later` protects there. It loosens nothing else,
+    /// since the run has had a say in the rest of `later`.
+    pub fn add_root(&mut self, top: &Path, later: &WriteRules) {
+        let beneath = |paths: &[PathBuf]| -> Vec<PathBuf> {
+            paths.iter().filter(|path| path.starts_with(top)).cloned().collect()
+        };
+        self.roots.push(Root { path: top.to_owned(), area: Area::Work });
+        self.anchors.extend(beneath(&later.anchors));
+        self.git_dirs.extend(beneath(&later.git_dirs));
+        for fixed in later.fixed.iter() {
+            self.fixed.insert(fixed.clone());
+        }
+        self.run_from_dependencies.extend(later.run_from_dependencies.iter().cloned());
+        self.behind_links.extend(later.behind_links.iter().cloned());
+        self.in_work_trees.extend(later.in_work_trees.iter().cloned());
+        self.inherited_remotes.extend(later.inherited_remotes.iter().cloned());
+        self.hard_linked.extend(&later.hard_linked);
+        self.git.stand_in_objects.extend(later.git.stand_in_objects.iter().cloned());
+    }
+
     /// Whether the user has lifted the built-in protections from `path`.
     pub fn is_lifted(&self, path: &Path) -> bool {
         self.unprotect.iter().any(|rule| rule.value.reach(path, &self.anchors) == Reach::Matches)

@@ -68,6 +68,11 @@ impl Proposal {
         matches!(self.source, Source::Held(_))
     }
 
+    /// Whether it came from `jail ask --file`.
+    pub fn is_the_agents(&self) -> bool {
+        self.source == Source::Held(HoldReason::Proposed)
+    }
+
     /// Stands for all that `jail review` shows of it.
     fn digest(&self) -> String {
         let content = self.content.as_ref().map(|content| digest_of(&self.path, content));
@@ -118,6 +123,10 @@ impl Proposals {
     pub fn remove(&self, proposal: &Proposal) -> Result<(), FileError> {
         marks::remove(&self.folder.join(name_for("shown", &proposal.path)))?;
         marks::remove(&self.folder.join(proposal.file_name()))
+    }
+
+    pub fn held_at(&self, path: &Path) -> Result<Option<Proposal>, RecordError> {
+        record::load(&self.folder.join(name_for("held", self.shorten(path))))
     }
 
     /// Takes the held change to `path` off the list. Returns where its content is kept, if it had any

@@ -1,5 +1,6 @@
 //! Gives an agent its private home: the user's instructions and settings, and a shared login.
 
+mod briefing;
 mod document;
 mod error;
 mod imports;
@@ -112,6 +113,7 @@ pub fn import_agent_config(
         }
         let sources = Sources::new(host, policy, workspace, agent);
         notices.extend(imports::run(host, sources, name, agent, means, &places.home_variable)?);
+        briefing::write(&host.private_home(), agent, policy.dialog_key())?;
     }
     Ok((logins, notices))
 }

@@ -7,12 +7,14 @@ mod store;
 mod tracked;
 
 use crate::descriptors::{FileId, id_of, kind_of};
-use crate::paths::{Entry, Object, Place, Roots, Standing, search};
+use crate::paths::{Entry, Object, OpenRoot, Place, Roots, Standing, search};
 use crate::reply::{Outcome, Stop};
 use crate::reporter::Reporter;
 use coverage::Coverage;
 use jail_spec::text::printable;
+use jail_spec::undo::Fact;
 use jail_spec::{Event, Kind};
+use jail_sys::files::folder_id;
 use refs::RefLog;
 use rustix::fs::{AtFlags, FileType, Stat, StatxFlags, statx};
 use rustix::io::Errno;
@@ -59,6 +61,17 @@ impl Undo {
             host_roots,
             deferred: None,
             reporter,
+        }
+    }
+
+    /// Files in a tree that a live grant has added are kept by copying.
+    pub fn add_root(&mut self, root: &OpenRoot) {
+        self.host_roots.push(None);
+        // A single file has no folder's id, and is judged by its content alone.
+        if let Ok(id) = folder_id(&root.fd, "".as_ref())
+            && let Err(error) = self.store.record(&root.path, Fact::Root(id))
+        {
+            self.note_missed(&root.path, error);
         }
     }
 

@@ -23,7 +23,18 @@ use toolchains::Toolchains;
 
 /// It is all comments, so that whatever loads a `.env` file finds it empty and not broken.
 pub const STAND_IN: &str = "# jail: this file is hidden from the sandbox, because it may hold secrets.\n\
-                            # jail: to show it, the user can list it under filesystem.reveal in their policy.\n";
+                            # jail: to show it, the user can start jail with --reveal, or list it under filesystem.reveal.\n";
+/// The same for a file that no `reveal` shows.
+pub const HIDDEN_STAND_IN: &str = "# jail: this file is hidden from the sandbox by the policy.\n\
+                                   # jail: outside, `jail why read` on it names the rule, such as filesystem.hide, that would have to go.\n";
+
+/// What gets an overmount.
+pub(super) struct Covered<'a> {
+    pub hidden: &'a BTreeSet<PathBuf>,
+    /// Those of them that are hidden only because they may hold secrets.
+    pub masks: &'a BTreeSet<PathBuf>,
+    pub protected: &'a [PathBuf],
+}
 
 /// Adds the private home, the project and what the policy grants.
 pub(super) fn add_grants(
@@ -84,12 +95,12 @@ pub(super) fn with_overmounts(
     mechanisms: &Mechanisms,
     places: &Places,
     rules: &WriteRules,
-    hidden: &BTreeSet<PathBuf>,
-    protected: &[PathBuf],
+    Covered { hidden, masks, protected }: Covered<'_>,
 ) -> (Vec<MountSpec>, Vec<MountSpec>) {
     let mut overmounts = Vec::new();
     for path in hidden {
-        let content = if path.is_dir() { None } else { Some(STAND_IN.into()) };
+        let text = if masks.contains(path) { STAND_IN } else { HIDDEN_STAND_IN };
+        let content = if path.is_dir() { None } else { Some(text.into()) };
         overmounts.push(MountSpec::overmount(path, content));
     }
     overmounts.extend(etc::replacements(&mut table, host));

@@ -52,13 +52,19 @@ pub(crate) fn mounts(
     ] {
         mounts.add(MountSpec::new(link, Source::Link(target.into()), Rights::Inherited));
     }
-    // The terminal's own name belongs to the host's /dev/pts. `ttyname` finds it here instead.
+    Ok(mounts)
+}
+
+/// The terminal's own name belongs to the host's /dev/pts. `ttyname` finds it here instead.
+pub(crate) fn add_console(mounts: &mut MountTable, mechanisms: &Mechanisms, own: Option<PathBuf>) {
     let stdio = [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()];
-    if let Some(name) = stdio.iter().find_map(|fd| rustix::termios::ttyname(fd, Vec::new()).ok()) {
-        let name = PathBuf::from(name.to_string_lossy().into_owned());
+    let shared = || {
+        let name = stdio.iter().find_map(|fd| rustix::termios::ttyname(fd, Vec::new()).ok())?;
+        Some(PathBuf::from(name.to_string_lossy().into_owned()))
+    };
+    if let Some(name) = own.or_else(shared).filter(|_| mechanisms.mounts.is_private()) {
         mounts.add(MountSpec::new("/dev/console", Source::Device(name), Rights::Device));
     }
-    Ok(mounts)
 }
 
 fn gpu_devices() -> Result<Vec<PathBuf>, Error> {

@@ -1,6 +1,6 @@
 //! The standard streams, and which process group has the controlling terminal.
 
-use super::error::Error;
+use crate::supervisor::error::Error;
 use rustix::fs::{FileType, Mode, OFlags, fcntl_getfl, fstat};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, sockopt::socket_domain};
@@ -26,13 +26,13 @@ pub fn check_standard_streams() -> Result<(), Error> {
 }
 
 /// The controlling terminal. Handing it over fails only if it has hung up, and then nobody minds.
-pub struct Terminal(OwnedFd);
+pub struct SharedTerminal(OwnedFd);
 
-impl Terminal {
+impl SharedTerminal {
     /// `None` if the process has no terminal.
     pub fn open() -> Option<Self> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        rustix::fs::open("/dev/tty", flags, Mode::empty()).ok().map(Terminal)
+        rustix::fs::open("/dev/tty", flags, Mode::empty()).ok().map(SharedTerminal)
     }
 
     pub fn foreground(&self) -> Option<Pid> {

@@ -1,16 +1,25 @@
-//! What `jail review` does to a protected file, and to git's record of it.
+//! What accepting a change does to a protected file, and to git's record of it.
 
 use crate::Result;
 use jail_resolve::TopRepository;
 use jail_spec::versions::Content;
+use jail_state::versions::Proposals;
 use jail_sys::content;
 use jail_sys::files::FileError;
 use rustix::fs::{AtFlags, Mode, Timespec, Timestamps, UTIME_NOW, mkdirat, utimensat};
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-pub fn write(path: &Path, new: &Content) -> Result<(), FileError> {
+/// Installs `new`, and returns where a copy of what it replaces is kept.
+pub fn install(store: &Proposals, path: &Path, new: &Content) -> Result<Option<PathBuf>> {
+    let old = content::read(path).map_err(FileError::at("keep a copy of", path))?;
+    let copy = (old != Content::Absent).then(|| store.keep_replaced(path, &old)).transpose()?;
+    write(path, new)?;
+    Ok(copy)
+}
+
+fn write(path: &Path, new: &Content) -> Result<(), FileError> {
     // The only way to read the umask is to set it.
     let umask = rustix::process::umask(Mode::empty());
     rustix::process::umask(umask);
