@@ -6,10 +6,12 @@
 mod files;
 mod network;
 mod settings;
+mod terminal;
 
 pub use files::path_resolution;
 pub use network::{control_message, host_name, request_path, tls_hello};
 pub use settings::{git_config, policy};
+pub use terminal::terminal_output;
 
 /// Text for a person holds nothing that a terminal would act on.
 fn assert_is_text(text: &str) {
@@ -30,6 +32,7 @@ mod tests {
             ("path_resolution", path_resolution),
             ("control_message", control_message),
             ("policy", policy),
+            ("terminal_output", terminal_output),
         ];
         for (name, check) in checks {
             let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(name);

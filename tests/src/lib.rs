@@ -9,12 +9,14 @@ pub mod nx;
 mod run;
 mod settings;
 mod terminal;
+mod tmux;
 mod tree;
 mod world;
 
 pub use container::Container;
 pub use run::{Output, Run, Running, eventually, memory_of};
 pub use settings::{Mode, binary, patience};
-pub use terminal::Terminal;
+pub use terminal::{Terminal, on_new_terminal};
+pub use tmux::Tmux;
 pub use tree::tree;
 pub use world::World;

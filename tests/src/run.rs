@@ -187,23 +187,7 @@ impl Running {
 
     /// Every living process beneath this one, with its name.
     pub fn descendants(&self) -> Vec<(Pid, String)> {
-        let all: Vec<(i32, i32, String)> = fs::read_dir("/proc")
-            .unwrap()
-            .filter_map(|entry| {
-                let stat = fs::read_to_string(entry.ok()?.path().join("stat")).ok()?;
-                let (pid, rest) = stat.split_once(" (")?;
-                let (name, rest) = rest.rsplit_once(") ")?;
-                Some((pid.parse().ok()?, rest.split(' ').nth(1)?.parse().ok()?, name.to_owned()))
-            })
-            .collect();
-        let (mut found, mut parents) = (Vec::new(), vec![self.child.id() as i32]);
-        while let Some(parent) = parents.pop() {
-            for (pid, _, name) in all.iter().filter(|process| process.1 == parent) {
-                parents.push(*pid);
-                found.push((Pid::from_raw(*pid).unwrap(), name.clone()));
-            }
-        }
-        found
+        descendants_of(&self.child)
     }
 
     /// The supervisor and its helpers.
@@ -211,7 +195,7 @@ impl Running {
         // The command is called `init` too, until it has started.
         let all = self.descendants();
         let named = |name| all.iter().find(|process| process.1 == name);
-        let helpers = ["init", "egress", "subreaper"].into_iter().filter_map(named);
+        let helpers = ["init", "egress", "subreaper", "relay"].into_iter().filter_map(named);
         helpers.map(|process| process.0).chain([self.pid()]).collect()
     }
 
@@ -305,4 +289,24 @@ impl fmt::Display for Output {
         let Output { command, status, stdout, stderr } = self;
         write!(f, "{command}\n--- status {status}\n--- stdout\n{stdout}\n--- stderr\n{stderr}")
     }
+}
+
+pub(crate) fn descendants_of(child: &Child) -> Vec<(Pid, String)> {
+    let all: Vec<(i32, i32, String)> = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| {
+            let stat = fs::read_to_string(entry.ok()?.path().join("stat")).ok()?;
+            let (pid, rest) = stat.split_once(" (")?;
+            let (name, rest) = rest.rsplit_once(") ")?;
+            Some((pid.parse().ok()?, rest.split(' ').nth(1)?.parse().ok()?, name.to_owned()))
+        })
+        .collect();
+    let (mut found, mut parents) = (Vec::new(), vec![child.id() as i32]);
+    while let Some(parent) = parents.pop() {
+        for (pid, _, name) in all.iter().filter(|process| process.1 == parent) {
+            parents.push(*pid);
+            found.push((Pid::from_raw(*pid).unwrap(), name.clone()));
+        }
+    }
+    found
 }

@@ -1,7 +1,8 @@
 //! A real pseudo-terminal, with a command as its session leader.
 
-use crate::run::{Capture, holds_in_time};
+use crate::run::{Capture, descendants_of, holds_in_time};
 use crate::{Run, World};
+use rustix::process::Pid;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 use std::fs::File;
@@ -22,15 +23,21 @@ impl World {
     }
 }
 
+/// Starts `run` with a new terminal for its three streams, and returns the master.
+pub fn on_new_terminal(run: Run) -> (File, Child) {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let master = File::from(openpt(flags).unwrap());
+    unlockpt(&master).unwrap();
+    let slave = || ioctl_tiocgptpeer(&master, flags).unwrap();
+    let child = run.into_command().stdin(slave()).stdout(slave()).stderr(slave()).spawn();
+    (master, child.unwrap())
+}
+
 impl Terminal {
-    fn start(run: Run) -> Terminal {
-        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-        let master = File::from(openpt(flags).unwrap());
-        unlockpt(&master).unwrap();
-        let slave = || ioctl_tiocgptpeer(&master, flags).unwrap();
-        let leader = run.into_command().stdin(slave()).stdout(slave()).stderr(slave()).spawn();
+    pub fn start(run: Run) -> Terminal {
+        let (master, leader) = on_new_terminal(run);
         let screen = Capture::of(master.try_clone().ok());
-        let terminal = Terminal { master, screen, seen: 0, leader: leader.unwrap() };
+        let terminal = Terminal { master, screen, seen: 0, leader };
         terminal.resize(24, 200);
         terminal
     }
@@ -46,6 +53,15 @@ impl Terminal {
     pub fn resize(&self, rows: u16, columns: u16) {
         let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
         tcsetwinsize(&self.master, size).unwrap();
+    }
+
+    pub fn leader(&self) -> Pid {
+        Pid::from_child(&self.leader)
+    }
+
+    /// Every living process beneath the session's leader, with its name.
+    pub fn descendants(&self) -> Vec<(Pid, String)> {
+        descendants_of(&self.leader)
     }
 
     pub fn screen(&self) -> String {

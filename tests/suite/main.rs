@@ -4,6 +4,7 @@
 
 mod admin;
 mod agents;
+mod asking;
 mod bad_input;
 mod checks;
 mod control;

@@ -18,6 +18,7 @@ const DEBIAN: &[Package] = &[
     ("git", "/usr/bin/git"),
     ("git-lfs", "/usr/bin/git-lfs"),
     ("iproute2", "/bin/ip"),
+    ("less", "/usr/bin/less"),
     ("libc6-dev", "/usr/include/stdio.h"),
     ("make", "/usr/bin/make"),
     ("maven", "/usr/bin/mvn"),
@@ -28,7 +29,10 @@ const DEBIAN: &[Package] = &[
     ("pre-commit", "/usr/bin/pre-commit"),
     ("python3", "/usr/bin/python3"),
     ("runc", "/usr/sbin/runc"),
+    ("sudo", "/usr/bin/sudo"),
+    ("tmux", "/usr/bin/tmux"),
     ("util-linux", "/usr/bin/unshare"),
+    ("vim", "/usr/bin/vim"),
     ("zsh", "/usr/bin/zsh"),
 ];
 const NPM: &[&str] = &[
@@ -44,14 +48,16 @@ const NPM: &[&str] = &[
 const MODES: [&str; 2] = ["namespaces", "landlock"];
 
 /// Slow tests that gain little from a second run as root.
-const FOR_A_USER_ONLY: [&str; 7] = [
+const FOR_A_USER_ONLY: [&str; 9] = [
     "agents::launch",
     "tools::agents",
+    "tools::asking",
     "tools::egress::bad_input",
     "tools::egress::github",
     "tools::egress::registries",
     "tools::host_tools",
     "tools::npm",
+    "tools::screens",
 ];
 
 /// Slow tests that run twice instead of four times, which still covers each user and each mode.

@@ -132,7 +132,10 @@ mod tests {
         let listed: Vec<String> =
             listen_addresses(&network).iter().map(|a| a.to_string()).collect();
         let any = ["0.0.0.0:22", "0.0.0.0:80", "0.0.0.0:443", "0.0.0.0:8443"];
-        assert_eq!(listed, [&any[..], &["198.18.0.1:53", "198.18.0.2:5432"]].concat());
+        assert_eq!(
+            listed,
+            [&any[..], &["198.18.0.1:53", "198.18.0.1:3129", "198.18.0.2:5432"]].concat()
+        );
         let address = Names::new(&network).address_of(&"db.test".parse().unwrap(), &network);
         assert_eq!(address, Ipv4Addr::new(198, 18, 0, 2));
     }

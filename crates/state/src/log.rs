@@ -1,6 +1,6 @@
 //! The log: one JSON object a line, appended with one write each, so that a crash loses nothing.
 
-use crate::remedies::remedy_line;
+use crate::remedies::{asking_line, remedy_line};
 use jail_spec::text::printable;
 use jail_spec::{Decision, Event, Kind, Remedy};
 use serde::{Deserialize, Serialize};
@@ -136,7 +136,9 @@ impl Log {
         let json = serde_json::to_string(&line)?;
         // A refused read would tell the command which of the host's files exist.
         if decision == Decision::Deny && !matches!(event.remedy, Some(Remedy::Read(_))) {
-            self.refusals.extend(json.bytes().chain([b'\n']));
+            let remedy = event.remedy.as_ref().filter(|_| line.remedy.is_some()).map(asking_line);
+            serde_json::to_writer(&mut self.refusals, &Line { remedy, ..line })?;
+            self.refusals.push(b'\n');
         }
         let written = self.file.write_all(format!("{json}\n").as_bytes());
         if let Some(syslog) = &self.syslog {

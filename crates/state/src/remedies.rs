@@ -74,3 +74,14 @@ pub fn remedy_line(remedy: &Remedy, folder: &Path, is_over: bool) -> String {
         _ => "do that outside the jail".into(),
     }
 }
+
+/// The same for the agent, which can only ask.
+pub fn asking_line(remedy: &Remedy) -> String {
+    let arguments = match remedy {
+        Remedy::Host(host) | Remedy::Private(host) => shell_word(host),
+        Remedy::HostPort(port) => format!("--host-port {port}"),
+        Remedy::Write(path) => format!("--file {} < content", shell_word(as_path(path))),
+        _ => return format!("tell the user: {}", remedy_line(remedy, "".as_ref(), false)),
+    };
+    format!("to ask the user: jail ask {arguments}")
+}

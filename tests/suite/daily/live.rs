@@ -24,7 +24,7 @@ fn a_host_is_allowed_at_once_from_another_terminal() {
     );
     jail(&world, &["allow", "db.test:7000"]).ok();
     run.send("\n");
-    run.wait().says(&["jail allow db.test:7000"]);
+    assert_eq!(run.wait().stderr, "", "a refusal that was lifted is only in the log");
     assert_eq!(server.received(), ["second"]);
 
     assert!(!jail(&world, &["ps"]).ok().contains("project"));
@@ -50,7 +50,7 @@ fn a_live_grant_stays_within_the_ceiling_the_denials_and_the_risks() {
         (&["--write", "deploy.sh"], "stays protected"),
         (&["--write", ".jail.toml"], "stays protected"),
         (&["--write", "innocent"], "link"),
-        (&["--write", "../elsewhere"], "start again"),
+        (&["--write", "../elsewhere"], "doesn't exist"),
     ] {
         jail(&world, &[&["allow"], arguments].concat()).exits(125).says(&[word]);
     }

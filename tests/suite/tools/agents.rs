@@ -56,7 +56,10 @@ impl Agent {
         let mut asked = requests.iter().filter(|request| {
             request.headers.values().any(|value| value.to_str().unwrap().ends_with(KEY))
         });
-        assert!(asked.any(|request| String::from_utf8_lossy(&request.body).contains(INSTRUCTION)));
+        assert!(asked.any(|request| {
+            let body = String::from_utf8_lossy(&request.body);
+            body.contains(INSTRUCTION) && body.contains("You are running inside `jail`")
+        }));
         let refusals: Vec<_> = said.lines().filter(|line| line.contains("jail: refused")).collect();
         assert!(refusals.is_empty(), "{refusals:#?}");
         assert_eq!(self.world.outside("git status --porcelain").ok(), " M README\n?? seen");

@@ -1,6 +1,7 @@
 //! Tests that need more than `sh`, `git` and `probe`.
 
 mod agents;
+mod asking;
 mod builds;
 mod claude;
 mod claude_worktrees;
@@ -15,6 +16,7 @@ mod npm;
 mod pnpm;
 mod programs;
 mod reftable;
+mod screens;
 mod syscalls;
 
 /// The system's own, whichever one comes first on the `PATH`.

@@ -64,3 +64,13 @@ fn huskys_hook_is_named_when_node_modules_changes() {
     world.outside("git commit -q --allow-empty -m outside").ok();
     assert!(world.exists("~/marker"));
 }
+
+#[test]
+fn an_install_leaves_no_line_about_its_probe_files() {
+    let world = World::new().with_git().with_node();
+    project(&world, ".");
+    let output = world.inside("pnpm install --offline >&2");
+    let said: Vec<&str> =
+        output.exits(0).stderr.lines().filter(|it| it.starts_with("jail:")).collect();
+    assert!(said.len() <= 2 && !said.concat().contains("refused"), "{output}");
+}

@@ -27,7 +27,7 @@ pub fn report(
     reporter: &mut Reporter,
 ) -> Result<()> {
     let Dependencies { folders, damage } = dependencies::read(&run.path);
-    if let Some(notice) = installed_packages(host, &folders) {
+    for notice in installed_packages(host, &folders) {
         reporter.at_exit(Rank::WorthALook, notice);
     }
     if !folders.is_empty() || run.changed_files() {
@@ -38,18 +38,21 @@ pub fn report(
     damage.map_or(Ok(()), |error| Err(error.into()))
 }
 
-/// One line, with the most telling folder first.
-fn installed_packages(host: &HostPaths, folders: &[ChangedFolder]) -> Option<Notice> {
+/// A line for each of the most telling folders. The last line names the rest.
+fn installed_packages(host: &HostPaths, folders: &[ChangedFolder]) -> Vec<Notice> {
+    const MAX_LINES: usize = 2;
     let mut notable = folders.iter().filter(|folder| folder.is_notable());
-    let first = notable.next()?.describe(&host.folder, MAX_NAMED);
+    let describe = |it: &ChangedFolder| format!("changed {}", it.describe(&host.folder, MAX_NAMED));
+    let mut lines: Vec<String> = notable.by_ref().take(MAX_LINES).map(describe).collect();
     let mut others: Vec<String> = notable.map(|it| format!("{}/", short(host, &it.path))).collect();
     if others.len() > MAX_NAMED {
         let more = others.split_off(MAX_NAMED).len();
         others.push(format!("and {more} more: see `jail diff`"));
     }
-    let also =
-        if others.is_empty() { String::new() } else { format!("; also {}", others.join(", ")) };
-    Some(Notice::new(format!("changed {first}{also}")))
+    if let Some(last) = lines.last_mut().filter(|_| !others.is_empty()) {
+        *last += &format!("; also {}", others.join(", "));
+    }
+    lines.into_iter().map(Notice::new).collect()
 }
 
 fn triggers(

@@ -4,6 +4,7 @@
 
 mod peers;
 mod rows;
+mod terminal;
 
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
@@ -104,6 +105,7 @@ pub enum Unit {
     /// Seconds, of work that has no baseline.
     Seconds,
     Kibibytes,
+    BytesEachSecond,
     Losses,
 }
 
@@ -121,6 +123,7 @@ impl Unit {
             Unit::Time(name) => format!("{name}, {:.2} ms", value * 1e3),
             Unit::Delay => format!("direct, {:.3} ms", value * 1e3),
             Unit::Seconds | Unit::Kibibytes => String::new(),
+            Unit::BytesEachSecond => format!("direct, {:.0} MB/s", value / 1e6),
             Unit::Losses => format!("direct, {value} lost"),
         }
     }
@@ -131,6 +134,7 @@ impl Unit {
             Unit::Delay => format!("{:+.3} ms", (value - baseline) * 1e3),
             Unit::Seconds => format!("{value:.1} s"),
             Unit::Kibibytes => format!("{:.1} MiB", value / 1024.0),
+            Unit::BytesEachSecond => format!("{:.0} MB/s", value / 1e6),
             Unit::Losses => format!("{value} lost"),
         }
     }

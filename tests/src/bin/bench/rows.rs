@@ -1,8 +1,8 @@
 //! What is measured. Each row prepares a world, and returns the function that takes one sample.
 
-use crate::{Side, Unit};
+use crate::{Side, Unit, terminal};
 use jail_tests::fixtures::respond_in_parts;
-use jail_tests::{Run, World, memory_of};
+use jail_tests::{Run, Terminal, World, memory_of};
 use rustix::time::{ClockId, clock_gettime};
 use std::io::Write;
 use std::net::TcpListener;
@@ -42,7 +42,7 @@ pub const ROWS: &[Row] = &[
         21,
         start_large,
     ),
-    row("memory", "Idle memory of the supervisor and helpers (PSS)", Unit::Kibibytes, 5, memory),
+    row("memory", "Idle memory of all helpers, with a terminal (PSS)", Unit::Kibibytes, 5, memory),
     row("status", "`git status`, 10,000 files", UNJAILED, 41, status),
     row("grep", "`grep -r`, 10,000 files", UNJAILED, 21, grep),
     row("build", "Parallel C build", UNJAILED, 7, build),
@@ -63,6 +63,11 @@ pub const ROWS: &[Row] = &[
     row("connections", "500 new connections in turn", DIRECT, 15, connections),
     row("burst", "1,000 connections at once", Unit::Losses, 3, burst),
     row("stream", "Each streamed event, through TLS termination", Unit::Delay, 5, stream),
+    row("echo", "Each echoed key", Unit::Delay, 7, |_| Box::new(terminal::echo)),
+    row("output", "Output to the terminal", Unit::BytesEachSecond, 5, |world| {
+        terminal::write_log(world);
+        Box::new(terminal::throughput)
+    }),
 ];
 
 pub const WITH_PEERS: [&str; 5] = ["start", "start-large", "memory", "status", "grep"];
@@ -156,13 +161,14 @@ fn start_large(world: &World) -> Sample {
 fn memory(world: &World) -> Sample {
     allow(world, "example.test");
     Box::new(|side| {
-        let run = side.run().probe(&["say ready", "pause"]).spawn();
-        run.expect("ready");
+        let leader = side.world.command("probe").arg("--lead-session");
+        let wrapper = side.run().into_command();
+        let run = leader.arg(wrapper.get_program()).args(wrapper.get_args());
+        let mut terminal = Terminal::start(run.probe(&["say ready", "pause"]));
+        terminal.expect("ok ready");
         thread::sleep(Duration::from_millis(200));
-        let helpers = run.descendants().into_iter().filter(|process| process.1 != "probe");
-        let total = helpers.map(|process| process.0).chain([run.pid()]).map(memory_of).sum();
-        run.wait().ok();
-        total
+        let helpers = terminal.descendants().into_iter().filter(|process| process.1 != "probe");
+        helpers.map(|process| process.0).chain([terminal.leader()]).map(memory_of).sum()
     })
 }
 

@@ -1,0 +1,107 @@
+//! Ports and folders that are granted while the jail runs.
+
+use super::{on_a_terminal, open_dialog};
+use crate::control::{is_allowed, jail};
+use jail_tests::fixtures::Listener;
+use jail_tests::{Mode, Running, World};
+
+fn paused(world: &World, before: &[&str], after: &[&str]) -> Running {
+    let run = world.jail(&[]).probe(&[before, &["say waiting", "pause"], after].concat()).spawn();
+    run.expect("waiting");
+    run
+}
+
+fn results(mut run: Running) -> Vec<String> {
+    run.send("\n");
+    run.wait().lines()
+}
+
+#[test]
+fn a_host_port_is_granted_live_and_its_neighbour_is_not() {
+    let world = World::new();
+    let servers = [5432, 5433].map(|port| Listener::tcp(([127, 0, 0, 1], port).into()));
+    let after = ["tcp 127.0.0.1:5432 late", "tcp 127.0.0.1:5433 late"];
+    let run = paused(&world, &["tcp 127.0.0.1:5432 early"], &after);
+    jail(&world, &["allow", "--host-port", "5432"]).ok();
+    results(run);
+    assert_eq!(servers.map(|server| server.received()), [vec!["late"], vec![]]);
+    assert!(!is_allowed(&world, &["host", "localhost:5432"]), "it was for that run alone");
+}
+
+#[test]
+fn a_new_server_is_offered_and_one_key_publishes_it() {
+    let world = World::new();
+    let mut terminal = on_a_terminal(&world, "probe 'listen 127.0.0.1:5173' pause");
+    open_dialog(&mut terminal);
+    assert!(terminal.screen().contains("publish port 5173"));
+    assert_eq!(world.probe_outside(&["connect 127.0.0.1:5173"]), ["ECONNREFUSED"]);
+    terminal.press("y");
+    jail_tests::eventually("the port is published", || {
+        world.probe_outside(&["connect 127.0.0.1:5173"]) == ["ok"]
+    });
+}
+
+#[test]
+fn without_a_terminal_a_new_server_is_named_with_its_remedy() {
+    let world = World::new();
+    let run = paused(&world, &["listen 127.0.0.1:5173"], &[]);
+    run.expect("jail allow --publish 5173");
+    jail(&world, &["allow", "--publish", "5173"]).ok();
+    assert_eq!(world.probe_outside(&["connect 127.0.0.1:5173"]), ["ok"]);
+}
+
+#[test]
+fn a_folder_is_granted_live_with_its_masks_and_protections_or_by_a_restart() {
+    let world = World::new();
+    world.write("~/lib/a", "text");
+    world.write("~/lib/.env", "TOKEN=canary");
+    world.write("~/docs/b", "prose");
+    let after = [
+        "read ../docs/b",
+        "write ../docs/b x",
+        "write ../lib/a changed",
+        "write ../lib/.envrc x",
+        "read ../lib/.env",
+    ];
+    let run = paused(&world, &["read ../lib/a"], &after);
+    let granted = jail(&world, &["allow", "--write", "../lib"]);
+    if world.mode() == Mode::Landlock {
+        granted.exits(125).says(&["jail --mode landlock --write /home/tester/lib -- probe 'read"]);
+        return assert_eq!(results(run)[3], "EACCES");
+    }
+    granted.ok();
+    jail(&world, &["allow", "--read", "../docs"]).ok();
+    let results = results(run);
+    assert_eq!(results[0], "ENOENT");
+    assert_eq!([&results[3], &results[5], &results[6]], ["ok prose", "ok", "EACCES"]);
+    assert!(!results[4].starts_with("ok") && !results.concat().contains("canary"), "{results:?}");
+    assert_eq!((world.read("~/lib/a"), world.read("~/docs/b")), ("changed".into(), "prose".into()));
+    jail(&world, &["undo", "--yes"]).ok();
+    assert_eq!(world.read("~/lib/a"), "text");
+}
+
+#[test]
+fn a_credential_store_is_not_granted_by_a_key() {
+    let world = World::new().in_mode(Mode::Namespaces);
+    world.write("~/.ssh/id_ed25519", "canary");
+    let mut terminal = on_a_terminal(&world, "jail ask --read ~/.ssh; cat ~/.ssh/*; echo over");
+    open_dialog(&mut terminal);
+    assert!(!terminal.screen().contains("[y]"), "{}", terminal.screen());
+    for key in ["y", "n"] {
+        terminal.press(key);
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    terminal.expect("over");
+    assert!(!terminal.screen().contains("canary"));
+}
+
+#[test]
+fn the_command_for_a_restart_resumes_the_agent() {
+    let world = World::new().in_mode(Mode::Landlock);
+    world.mkdir("~/lib");
+    world.prepend_path(
+        world.script("/opt/agent/claude", "jail ask --read ../lib").parent().unwrap(),
+    );
+    let output = world.jail(&[]).arg("claude").output();
+    output.exits(1).says(&["--read /home/tester/lib -- claude --continue"]);
+}
