@@ -13,7 +13,7 @@ const MODES: &str = "cursor #{cursor_x},#{cursor_y} #{cursor_flag}; alternate #{
 
 pub struct Tmux<'a> {
     world: &'a World,
-    _server: Running,
+    server: Running,
 }
 
 impl World {
@@ -25,7 +25,7 @@ impl World {
         // `-D` keeps the server in the foreground, so that it ends with the test.
         let server = self.command("tmux").args(["-D", "-S", SOCKET, "-f"]).arg(settings).spawn();
         eventually("tmux listens", || self.exists(SOCKET));
-        let tmux = Tmux { world: self, _server: server };
+        let tmux = Tmux { world: self, server };
         let shell = ["env", "PS1=host> ", "bash", "--norc", "-i"];
         tmux.run(&[&["new-session", "-d", "-x", "120", "-y", "50"][..], &shell].concat());
         tmux.expect("host>");
@@ -73,6 +73,15 @@ impl Tmux<'_> {
             self.text().contains(text)
         };
         assert!(holds_in_time(shows_it), "{text:?} never appeared:\n{}", self.text());
+    }
+}
+
+impl Drop for Tmux<'_> {
+    fn drop(&mut self) {
+        // An unjailed agent may ignore the hang-up, and spin for ever.
+        for (pid, _) in self.server.descendants() {
+            let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
+        }
     }
 }
 

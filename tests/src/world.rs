@@ -141,6 +141,25 @@ impl World {
         self
     }
 
+    /// Shows `target/FOLDER`, which xtask installs, at `/opt/FOLDER`, and puts its `bin` on the `PATH`.
+    pub fn with_installed(self, folder: &str) -> World {
+        let beside =
+            self.npm_prefix.as_ref().expect("nothing is installed\nrun `cargo xtask test`");
+        let place = Path::new("/opt").join(folder);
+        self.bind(beside.with_file_name(folder), &place);
+        self.prepend_path(place.join("bin"));
+        self
+    }
+
+    /// The same for a package from PyPI, whose program has the folder's name.
+    pub fn with_python_program(self, name: &str) -> World {
+        let world = self.with_installed(name);
+        let start = format!("PYTHONPATH=/opt/{name} exec /usr/bin/python3 -m {name} \"$@\"");
+        world.script(format!("/opt/wrappers/bin/{name}"), &start);
+        world.prepend_path("/opt/wrappers/bin");
+        world
+    }
+
     /// Puts the toolchain that built the suite on the `PATH`, in the place where rustup keeps it.
     pub fn with_rust(self) -> World {
         let toolchain = Path::new(env!("CARGO")).ancestors().nth(2).unwrap();

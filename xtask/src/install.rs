@@ -38,7 +38,12 @@ fn apt() -> Command {
 
 /// Installs into `target/npm`, so that no test ever runs the machine's own copy of an agent.
 pub fn npm(packages: &[&str]) -> Result {
-    let prefix = target().join("npm");
+    npm_into("npm", packages)
+}
+
+/// The same for a folder of its own, which keeps a package off the `PATH` of other tests.
+pub fn npm_into(folder: &str, packages: &[&str]) -> Result {
+    let prefix = target().join(folder);
     let missing: Vec<&&str> = packages
         .iter()
         .filter(|name| !prefix.join("lib/node_modules").join(name).exists())
@@ -51,30 +56,37 @@ pub fn npm(packages: &[&str]) -> Result {
     run(npm.args(missing))
 }
 
-/// Installs jj into `target/conda`. Debian 12 has none, and building it takes many minutes.
-pub fn jj() -> Result {
-    let prefix = target().join("conda");
-    if prefix.join("bin/jj").exists() {
+/// Installs from conda-forge into `target/FOLDER`. Each package comes with a program that it provides.
+/// Debian 12 has none of these, or only versions that are too old.
+pub fn conda(folder: &str, packages: &[Package<'_>], flags: &[&str]) -> Result {
+    let prefix = target().join(folder);
+    let missing = packages.iter().filter(|(_, program)| !prefix.join("bin").join(program).exists());
+    let names: Vec<&str> = missing.map(|(name, _)| *name).collect();
+    if names.is_empty() {
         return Ok(());
     }
     if !on_path("micromamba") {
-        let mut build = Command::new("cargo");
-        return run(build
-            .args(["install", "--locked", "--debug", "jj-cli", "--root"])
-            .arg(&prefix));
+        return Err(format!(
+            "missing: {}\ninstall micromamba, which fetches them",
+            names.join(", ")
+        )
+        .into());
     }
-    let mut create = Command::new("micromamba");
-    create.args([
-        "create",
-        "-q",
-        "-y",
-        "--override-channels",
-        "-c",
-        "conda-forge",
-        "jujutsu",
-        "-p",
-    ]);
-    run(create.arg(&prefix))
+    let mut micromamba = Command::new("micromamba");
+    micromamba.arg(if prefix.join("conda-meta").exists() { "install" } else { "create" });
+    micromamba.args(["-q", "-y", "--override-channels", "-c", "conda-forge"]).args(flags);
+    run(micromamba.args(names).arg("-p").arg(&prefix))
+}
+
+/// Installs a package from PyPI into `target/PROGRAM`, with the uv in `target/conda`.
+pub fn pypi((package, program): Package<'_>) -> Result {
+    let folder = target().join(program);
+    if folder.join("bin").join(program).exists() {
+        return Ok(());
+    }
+    let mut uv = Command::new(target().join("conda/bin/uv"));
+    uv.args(["pip", "install", "-q", "--python", "/usr/bin/python3", package, "--target"]);
+    run(uv.arg(folder))
 }
 
 /// Installs `venv` and CPython's own tests, whose packages are named for the system's version.

@@ -48,15 +48,19 @@ const NPM: &[&str] = &[
 const MODES: [&str; 2] = ["namespaces", "landlock"];
 
 /// Slow tests that gain little from a second run as root.
-const FOR_A_USER_ONLY: [&str; 9] = [
+const FOR_A_USER_ONLY: [&str; 13] = [
     "agents::launch",
     "tools::agents",
     "tools::asking",
     "tools::egress::bad_input",
     "tools::egress::github",
+    "tools::egress::managers",
+    "tools::egress::python",
     "tools::egress::registries",
     "tools::host_tools",
+    "tools::more_agents",
     "tools::npm",
+    "tools::own_setup",
     "tools::screens",
 ];
 
@@ -99,7 +103,13 @@ pub fn run(options: &Options) -> Result {
     let install = || -> Result {
         install::debian(DEBIAN)?;
         install::python_packages()?;
-        install::jj()?;
+        install::conda("conda", &[("jujutsu", "jj"), ("uv", "uv"), ("go-nocgo", "go")], &[])?;
+        install::conda("gradle", &[("gradle", "gradle")], &["--no-deps"])?;
+        install::pypi(("aider-chat", "aider"))?;
+        install::pypi(("poetry", "poetry"))?;
+        install::npm_into("npm-more", &["@github/copilot", "bun", "yarn"])?;
+        install::npm_into("npm-berry", &["@yarnpkg/cli-dist"])?;
+        install::npm_into("npm-corepack", &["corepack"])?;
         install::npm(NPM)
     };
     // Each command selects the whole workspace, so that they all share one build.

@@ -4,6 +4,7 @@ use crate::inspect;
 use crate::report::{Finding, list};
 use crate::secrets::is_secret;
 use crate::surroundings::Surroundings;
+use jail_spec::harmless::{is_harmless, is_placeholder};
 use jail_spec::secrets::mentions_private_key;
 use jail_spec::write_rules::{Pattern, names};
 use std::path::PathBuf;
@@ -35,12 +36,21 @@ fn project_file_holds(name: &str, text: &str) -> FileContent {
             FileContent::Secrets
         };
     }
-    let assigns_secret = |line: &str| {
+    let assignments = lines.map(|line| {
         let (name, value) =
             line.trim_start_matches("export ").split_once('=').unwrap_or(("", line));
-        is_secret(name.trim(), value.trim().trim_matches(['"', '\'']))
-    };
-    if lines.any(assigns_secret) { FileContent::Secrets } else { FileContent::Settings }
+        (name.trim(), value.trim().trim_matches(['"', '\'']))
+    });
+    let doubtful: Vec<(&str, &str)> = assignments
+        .filter(|(name, value)| !is_placeholder(value) && !is_harmless(name, value))
+        .collect();
+    if doubtful.iter().any(|(name, value)| is_secret(name, value)) {
+        FileContent::Secrets
+    } else if doubtful.is_empty() && text.starts_with("# jail:") {
+        FileContent::Nothing
+    } else {
+        FileContent::Settings
+    }
 }
 
 pub fn examine(surroundings: &Surroundings<'_>) -> Finding {

@@ -300,6 +300,24 @@ mod tests {
     }
 
     #[test]
+    fn the_users_registry_may_be_private_but_not_local() {
+        use jail_spec::network::{RegistrySpec, RegistryUrl};
+        let url = RegistryUrl::new("https", "registry.test", "/").unwrap();
+        let (target, mut network) = (url.endpoint.clone(), Network::default());
+        let (login_id, token_variable, registry) = (None, None, jail_spec::Registry::Npm);
+        let (variables, settings) = (Vec::new(), Vec::new());
+        RegistrySpec { registry, url, login_id, token_variable, variables, settings }
+            .grant_own(&mut network);
+        let passes = |network: &Network, ip: &str| {
+            permitted(network, &target, &[ip.parse().unwrap()]).is_ok()
+        };
+        let verdicts = ["10.1.2.3", "127.0.0.1", "169.254.169.254"].map(|ip| passes(&network, ip));
+        assert_eq!(verdicts, [true, false, false]);
+        network.private_ceilings.push(Vec::new());
+        assert!(!passes(&network, "10.1.2.3"));
+    }
+
+    #[test]
     fn no_proxy_matches_whole_labels() {
         let exempt = NoProxy::parse("corp.test, .lab.test:8443,10.0.0.0/8,,");
         let direct = |text: &str| {

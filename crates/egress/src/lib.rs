@@ -30,6 +30,7 @@ mod opening;
 mod policy;
 mod proxy;
 mod published;
+mod redirects;
 mod refusal;
 mod registries;
 mod relay;

@@ -6,6 +6,7 @@ use crate::dial::Dialer;
 use crate::dns::Stub;
 use crate::github::GitHub;
 use crate::policy::LivePolicy;
+use crate::redirects::Redirects;
 use crate::registries::Downloads;
 use crate::relay::Pipes;
 use crate::reporter::Reporter;
@@ -25,6 +26,7 @@ pub struct Egress {
     pub upstream: Upstream,
     pub credentials: Credentials,
     pub downloads: Downloads,
+    pub redirects: Redirects,
     pub github: Option<GitHub>,
     pub pipes: Pipes,
     pub asks: Asks,
@@ -42,7 +44,9 @@ impl Egress {
         let policy = Arc::new(LivePolicy::new(spec.network));
         let reporter = Arc::new(Reporter::new(supervisor));
         let dialer = Dialer::new(policy.clone(), reporter.clone());
+        let registries = spec.registries.iter().map(|registry| registry.url.endpoint.clone());
         Egress {
+            redirects: Redirects::new(registries.collect(), spec.host_ceilings.clone()),
             dns: Arc::new(Stub::new(policy.clone())),
             upstream: Upstream {
                 policy: policy.clone(),

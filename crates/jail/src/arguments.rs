@@ -77,8 +77,8 @@ pub struct Options {
     /// Let a path be changed
     #[arg(long, value_name = "PATH")]
     pub write: Vec<PathBuf>,
-    /// Show a masked file
-    #[arg(long, value_name = "PATH")]
+    /// Show a masked file, or one value of it
+    #[arg(long, value_name = "PATH[:KEY]")]
     pub reveal: Vec<PathBuf>,
     /// Pass a variable in
     #[arg(long, value_name = "NAME")]
@@ -153,10 +153,14 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
-    /// Say what this machine can enforce, and how to mend the rest
+    /// Say what this machine can enforce, or what COMMAND will lack inside, and how to mend it
     Doctor {
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        options: Options,
+        #[arg(last = true)]
+        command: Vec<OsString>,
     },
     /// Exit 0 only inside a jail
     Verify,
@@ -421,8 +425,20 @@ impl Options {
     /// The profile that the command's name selects.
     pub fn own_profile(&self, command: &[OsString]) -> Option<&'static Profile> {
         let name = Path::new(command.first()?).file_name()?.to_str()?;
-        builtin::profile_for_command(name)
-            .filter(|_| !self.profile.iter().any(|name| name == "none"))
+        // Cursor's command is now plain `agent`, which is also the name of other programs.
+        let is_cursors = || {
+            let mut found = search_path::programs(&command[0], &search_path::absolute_folders())
+                .take(1)
+                .collect::<Vec<_>>();
+            let real = found.pop().and_then(|path| path.canonicalize().ok());
+            real.is_some_and(|path| path.ends_with("cursor-agent"))
+        };
+        builtin::profile_for_command(if name == "agent" && is_cursors() {
+            "cursor-agent"
+        } else {
+            name
+        })
+        .filter(|_| !self.profile.iter().any(|name| name == "none"))
     }
 }
 

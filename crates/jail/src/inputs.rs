@@ -33,8 +33,12 @@ impl Inputs {
         let mut logins = agent::choose_logins(&host, &mut policy, command)?;
         let mut discovery = discover_registries(&host, &policy, &workspace);
         discovery.grant(&mut policy.network);
+        let (from_direnv, direnv_notice) = jail_tools::direnv::variables(&policy, &host.project);
+        discovery.variables.extend(from_direnv);
 
         let mut notices = std::mem::take(&mut policy.notices);
+        notices.extend(agent::adopt_restrictions(&host, &mut policy));
+        notices.extend(direnv_notice);
         notices.append(&mut workspace.notices);
         notices.append(&mut logins.notices);
         notices.append(&mut discovery.notices);
@@ -116,7 +120,8 @@ fn discover_registries(
     let wanted: Vec<_> = policy.builtin(|builtin| &builtin.registry).copied().collect();
     let search_path = policy.sensitive.safe_search_path(&workspace.hostile);
     let programs = Programs { search_path: &search_path, distrusted: &workspace.hostile };
-    let context = registries::Context { home: &host.home, state_dir: &host.state_dir, programs };
+    let HostPaths { home, state_dir, project, .. } = host;
+    let context = registries::Context { home, state_dir, project, programs };
     registries::discover(&wanted, &context)
 }
 

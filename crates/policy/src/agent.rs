@@ -17,13 +17,18 @@ pub struct Agent {
     pub needless_once: Vec<String>,
     /// For a variable, the folders and files that it moves on the host, and their places beneath it.
     pub moved_by: BTreeMap<String, BTreeMap<String, String>>,
-    /// Files and folders that are copied into the private home.
+    /// Files and folders that are copied into the private home. `{project}` is the project's path,
+    /// with a hyphen for all but letters and digits.
     pub copy: Vec<String>,
     /// Files of instructions that get `jail`'s briefing: each that exists, and the last in any case.
     pub briefing: Vec<String>,
     /// The arguments that make the agent carry on with its last conversation.
     pub resume: Vec<String>,
     pub settings: Vec<Settings>,
+    pub restrictions: Vec<Restrictions>,
+    pub approvals: Option<Approvals>,
+    /// Programs that the agent would download, from a host that isn't allowed, if they were missing.
+    pub wants: Vec<String>,
     pub login: Option<Login>,
 }
 
@@ -48,7 +53,33 @@ pub struct Preset {
     pub when: Option<String>,
     /// Set at every launch. Other presets give way to the user and to the agent.
     pub force: bool,
+    /// A key of the user's settings. If they have it, the preset is left out.
+    pub unless: Option<String>,
     pub values: serde_json::Map<String, serde_json::Value>,
+}
+
+/// What the agent's own sandbox forbids, and so the jail does too. Each list holds keys.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Restrictions {
+    /// The user's settings.
+    pub file: String,
+    /// More settings, at the project's top.
+    pub project_files: Vec<String>,
+    pub hide: Vec<String>,
+    pub protect: Vec<String>,
+    pub deny: Vec<String>,
+}
+
+/// The protected file of the project in which the agent saves "don't ask again".
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Approvals {
+    pub file: String,
+    /// The lists that are kept.
+    pub keys: Vec<String>,
+    /// The settings in the private home that get them.
+    pub into: String,
 }
 
 /// A subscription login, which is made inside and then shared by all projects.

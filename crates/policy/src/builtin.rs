@@ -20,6 +20,10 @@ pub struct Builtin {
     pub toolchains: Vec<String>,
     pub inherited_settings: Vec<String>,
     pub toolchain_variables: Vec<String>,
+    pub copied: Vec<String>,
+    pub shared_caches: Vec<String>,
+    pub install_targets: Vec<InstallTarget>,
+    pub harmless_variables: Vec<String>,
     pub home_places: Vec<String>,
     pub probes: Vec<Pattern>,
     pub secret_files: Vec<Pattern>,
@@ -45,6 +49,16 @@ pub struct Builtin {
     /// The package manager whose registry hosts this profile discovers.
     pub registry: Option<Registry>,
     pub github: Option<GitHubAccess>,
+}
+
+/// A variable that sends a tool's own installs elsewhere, since their usual place is read-only.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InstallTarget {
+    pub variable: String,
+    pub usual: Vec<String>,
+    /// Beneath the private home's folder for installs.
+    pub beneath: String,
 }
 
 /// Git config keys, as `section.key` or `section.*.key` in lower case.
@@ -85,10 +99,10 @@ pub const PROFILES: &[Profile] = &[
     profile!("agents", "cursor", ["cursor-agent"]),
     profile!("agents", "copilot", ["copilot"]),
     profile!("agents", "aider", ["aider"]),
-    profile!("tools", "npm", ["npm", "npx", "pnpm", "yarn"]),
-    profile!("tools", "pip", ["pip", "pip3", "uv"]),
+    profile!("tools", "npm", ["npm", "npx", "pnpm", "pnpx", "yarn", "bun", "bunx", "corepack"]),
+    profile!("tools", "pip", ["pip", "pip3", "uv", "uvx", "poetry"]),
     profile!("tools", "cargo", ["cargo"]),
-    profile!("tools", "maven", ["mvn"]),
+    profile!("tools", "maven", ["mvn", "mvnw", "gradle", "gradlew"]),
     profile!("tools", "go", []),
     profile!("tools", "github", []),
     profile!("tools", "github-push", []),

@@ -59,7 +59,7 @@ impl Ceiling {
         within(&self.private, |bound| bound.covers(range))
     }
 
-    pub(crate) fn allows_variable(&self, name: &str) -> bool {
+    pub fn allows_variable(&self, name: &str) -> bool {
         within(&self.env, |bound| Environment::name_matches(bound, name))
     }
 

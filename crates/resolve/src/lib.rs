@@ -17,6 +17,7 @@
 mod error;
 mod git;
 mod host;
+mod jj;
 mod layout;
 mod policy;
 pub mod post_run_check;
@@ -27,7 +28,7 @@ pub use error::{Error, IndexDamage, UnfitProject};
 pub use git::HookConfig;
 pub use git::TopRepository;
 pub use host::{HostPaths, SensitivePaths, is_kernel, trace};
-pub use layout::{Extras, Layout, Places, STAND_IN, known_hosts};
+pub use layout::{Extras, Layout, Places, STAND_IN, SharedCaches, known_hosts};
 pub use policy::{
     Loaded, MANAGED_DIR, ProjectFile, Request, ResolvedPolicy, lint, load, load_alone,
 };

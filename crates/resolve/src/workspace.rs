@@ -4,7 +4,7 @@ use crate::error::Error;
 use crate::git::{GitConfig, Repository};
 use crate::host::HostPaths;
 use jail_policy::Policy;
-use jail_spec::text::printable;
+use jail_spec::text::{printable, shell_word};
 use jail_spec::{Notice, PushRemote};
 use std::path::PathBuf;
 
@@ -39,6 +39,24 @@ impl Workspace {
                 writable.push(repository.common_dir.clone());
             }
             repositories.push(repository);
+        }
+        if let Some(store) = crate::jj::shared_store(&host.project)
+            && !writable.iter().any(|tree| store.folder.starts_with(tree))
+        {
+            let first = store.folder.ancestors().nth(2).unwrap_or(&store.folder);
+            if store.points_back && !store.folder.starts_with(&host.state_dir) {
+                writable.push(store.folder.clone());
+                // Beside git, jj keeps its commits in the first workspace's `.git`.
+                let colocated =
+                    Repository::at(first)?.filter(|it| it.common_dir == first.join(".git"));
+                writable.extend(colocated.iter().map(|it| it.common_dir.clone()));
+                repositories.extend(colocated);
+            } else {
+                let text =
+                    format!("jj's repository in {} doesn't list this workspace", printable(first));
+                let remedy = format!("if it is the right one, add: --write {}", shell_word(first));
+                notices.push(Notice::new(text).with_remedy(remedy));
+            }
         }
         let own = repositories.iter().find(|repository| repository.work_tree == host.project);
         let readable = policy.filesystem.read.iter().map(|rule| &rule.value);
@@ -88,6 +106,11 @@ fn may_be_granted(host: &HostPaths, repository: &Repository) -> bool {
 
 fn unseen_repository(repository: &Repository) -> Notice {
     let (top, common) = (printable(&repository.work_tree), printable(&repository.common_dir));
+    let mut remedy =
+        format!("if it is the right one, add: --write {}", shell_word(&repository.common_dir));
+    if repository.git_dir != repository.common_dir {
+        remedy += "; after a move, run `git worktree repair` instead";
+    }
     Notice::new(format!("{top}/.git names {common}, which doesn't point back, so git can't see it"))
-        .with_remedy("if it is the right one, run `git worktree repair` or add --write for it")
+        .with_remedy(remedy)
 }

@@ -40,11 +40,31 @@ pub struct Notice {
     pub remedy: Option<String>,
     /// A guarantee is weaker than the docs' default, which `--quiet` doesn't hide.
     pub is_weakening: bool,
+    pub when: When,
+}
+
+/// When a launch prints a notice. `jail doctor -- COMMAND` prints them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum When {
+    Always,
+    /// The first time in each project.
+    Once,
+    OnRequest,
 }
 
 impl Notice {
     pub fn new(text: impl Into<String>) -> Self {
-        Notice { text: text.into(), remedy: None, is_weakening: false }
+        Notice { text: text.into(), remedy: None, is_weakening: false, when: When::Always }
+    }
+
+    /// Something of the user's set-up that the command will miss.
+    pub fn lack(text: impl Into<String>) -> Self {
+        Notice { when: When::Once, ..Notice::new(text) }
+    }
+
+    /// Something that stays outside, and that few commands miss.
+    pub fn detail(text: impl Into<String>) -> Self {
+        Notice { when: When::OnRequest, ..Notice::new(text) }
     }
 
     pub fn weakening(text: impl Into<String>) -> Self {

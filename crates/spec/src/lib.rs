@@ -12,6 +12,7 @@ mod egress;
 mod error;
 mod event;
 pub mod git_config;
+pub mod harmless;
 mod mechanisms;
 pub mod messages;
 pub mod network;
@@ -27,7 +28,7 @@ pub mod versions;
 pub mod write_rules;
 
 pub use egress::{EgressSpec, GitHubAccess, PushRemote};
-pub use error::{Explain, Failure, Notice};
+pub use error::{Explain, Failure, Notice, When};
 pub use event::{Decision, Event, Kind, Remedy};
 pub use mechanisms::{EnforcedBy, KernelSupport, Mechanisms, Mode, Namespace, SocketAccess};
 pub use network::Registry;

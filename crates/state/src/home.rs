@@ -43,3 +43,12 @@ fn make_link(home: &Path, relative: &Path, target: &Path) -> io::Result<()> {
     files::set_aside(&dir, name)?;
     Ok(rustix::fs::symlinkat(target, &dir, name)?)
 }
+
+/// Makes the folders that a linked worktree shares with the main one, in the main one's private home.
+pub fn make_shared(home: &Path, folders: &[PathBuf]) -> Result<(), FileError> {
+    let top = File::open(home).map_err(FileError::at("open", home))?;
+    for folder in folders {
+        files::force_dir(&top, folder).map_err(FileError::at("create", &home.join(folder)))?;
+    }
+    Ok(())
+}

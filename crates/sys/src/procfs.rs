@@ -84,3 +84,14 @@ pub fn listening_ports(pid: i32) -> std::collections::HashSet<u16> {
     let tables = ["tcp", "tcp6"].map(|name| read(name).unwrap_or_default());
     tables.iter().flat_map(|table| table.lines()).filter_map(port_of).collect()
 }
+
+/// The user who holds the TCP socket at this port of `127.0.0.1`.
+pub fn tcp_owner(port: u16) -> Option<u32> {
+    let tables = ["tcp", "tcp6"].map(|name| std::fs::read_to_string(format!("/proc/net/{name}")));
+    let address = format!("0100007F:{port:04X}");
+    let rows = tables.iter().flatten().flat_map(|table| table.lines());
+    let mut rows = rows.map(|row| Vec::from_iter(row.split_whitespace()));
+    // A socket in `TIME_WAIT`, which is state 6, belongs to nobody.
+    let is_it = |row: &Vec<&str>| row.len() > 7 && row[1].ends_with(&address) && row[3] != "06";
+    rows.find(is_it)?[7].parse().ok()
+}

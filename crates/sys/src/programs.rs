@@ -133,6 +133,10 @@ impl Running {
         Ok(Running { child: child?, output })
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
     pub fn finish(self, limit: Duration) -> Result<(ExitStatus, Vec<u8>), ProgramError> {
         self.finish_within(limit, MAX_OUTPUT)
     }

@@ -5,4 +5,6 @@
 #![forbid(unsafe_code)]
 
 pub mod agent;
+pub mod direnv;
+mod document;
 pub mod registries;

@@ -97,7 +97,7 @@ fn dotfile_links_resolve_and_links_that_a_jail_could_make_do_not() {
 
     let look = "find ~/.claude/CLAUDE.md ~/.claude/skills -type f -exec cat {} + 2>/dev/null || :";
     let output = under(&world, "claude", look).output();
-    assert_eq!(output.says(&["didn't import", "link", "2 more"]).ok(), "kept");
+    assert_eq!(output.says(&["didn't import", "link", "of-another/planted"]).ok(), "kept");
     assert!(!under(&world, "claude", "true").output().stderr.contains("import"));
 }
 
@@ -128,4 +128,43 @@ fn what_is_broken_or_too_big_is_named_and_the_agent_starts() {
     assert!(!output.stderr.contains("canary"));
     world.write("~/moved/CLAUDE.md", vec![b'a'; 5 << 20]);
     under(&world, "claude", "test ! -e ~/.claude/CLAUDE.md").output().exits(0).says(&["4 MiB"]);
+}
+
+#[test]
+fn what_only_looks_like_a_secret_arrives_whole() {
+    let world = World::new();
+    let settings = json!({
+        "statusLine": {"command": "bash /home/tester/scripts/status.sh"},
+        "autoMode": {"environment": ["Staging is safe to use.", "Credentials: never print them"]},
+        "env": {"AWS_REGION": "eu-west-1"},
+    });
+    world.write("~/.claude/settings.json", settings.to_string());
+    world.write("~/scripts/status.sh", "echo status-line");
+    world.write("~/scripts/other.sh", "canary");
+    world.write("~/.claude/projects/-home-tester-project/memory/MEMORY.md", "remembered\n");
+    let inside = self::settings(&world);
+    assert_eq!([&inside["autoMode"], &inside["env"]], [&settings["autoMode"], &settings["env"]]);
+    let status = inside["statusLine"]["command"].as_str().unwrap();
+    let script = format!("{status}; cat ~/.claude/projects/*/memory/*; ls ~/scripts");
+    assert_eq!(under(&world, "claude", &script).ok(), "status-line\nremembered\nstatus.sh");
+}
+
+#[test]
+fn a_left_out_secret_names_the_credential_that_would_serve_it() {
+    let world = World::new();
+    let headers = json!({"Authorization": "Bearer canary", "X-Region": "eu"});
+    let servers = json!({"docs": {"url": "https://mcp.test/v1", "headers": headers}});
+    world.write("~/.claude.json", json!({"mcpServers": servers}).to_string());
+    let words = [
+        "mcpServers.docs.headers.Authorization",
+        r#"env = "DOCS_TOKEN", hosts = ["mcp.test"]"#,
+        "jail allow mcp.test",
+    ];
+    let listed = crate::control::jail(&world, &["doctor", "--", "claude"]).ok();
+    assert!(words.iter().all(|word| listed.contains(word)), "{listed}");
+    let output = under(&world, "claude", "cat ~/.claude.json").output();
+    assert!(
+        output.says(&words).ok().contains("X-Region") && !output.to_string().contains("canary")
+    );
+    assert_eq!(under(&world, "claude", "true").output().stderr, "");
 }

@@ -17,7 +17,9 @@ const WITHIN: [&str; 8] = [
 ];
 const ENDINGS: [&str; 5] = ["token", "auth", "-key", "accesskey", "jwt"];
 /// These end like a credential's name and are none.
-const INERT: [&str; 12] = [
+const INERT: [&str; 13] = [
+    // It names the model that Copilot has chosen, and works only beside the account's own token.
+    "copilot-session-token",
     "sec-websocket-key",
     "idempotency-key",
     "cache-key",

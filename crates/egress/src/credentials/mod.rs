@@ -222,18 +222,38 @@ impl Credentials {
                 uses.push(credential.used(target));
             }
         }
+        if token != Token::Withheld {
+            uses.extend(self.swap_in_query(route, request));
+        }
         uses.extend(self.add_login(route, request));
         uses
     }
 
+    /// Google's clients send their key as `?key=`. It goes on in the header that Google takes for it,
+    /// since servers log and echo addresses.
+    fn swap_in_query(&self, route: &Route, request: &mut Request<Body>) -> Option<Event> {
+        let is_googles = route.target.host.as_str().ends_with(".googleapis.com");
+        let query = request.uri().query().filter(|_| route.secure && is_googles)?;
+        let pair = |declared: &Declared| format!("key={}", declared.placeholder);
+        let mut present = self.present_for(&route.target);
+        let credential = present.find(|it| query.split('&').any(|part| part == pair(it)))?;
+        let rest: Vec<&str> = query.split('&').filter(|part| *part != pair(credential)).collect();
+        let value = credential.header(&Form::After(String::new()))?;
+        *request.uri_mut() = format!("{}?{}", request.uri().path(), rest.join("&")).parse().ok()?;
+        request.headers_mut().insert("x-goog-api-key", value);
+        Some(credential.used(&route.target))
+    }
+
     /// Gives a download the login of the registry that it is from, in place of any other.
     pub fn add_login(&self, route: &Route, request: &mut Request<Body>) -> Option<Event> {
-        let download = matches!(request.method().as_str(), "GET" | "HEAD");
-        if !route.secure || !download {
+        if !route.secure {
             return None;
         }
-        let serves = |login: &&Login| {
-            registry_login::serves(&login.registry, &route.target, request.uri().path())
+        let path = request.uri().path();
+        let serves = |Login { registry, .. }: &&Login| match request.method().as_str() {
+            "GET" | "HEAD" => registry_login::serves(registry, &route.target, path),
+            "POST" => registry.url.endpoint == route.target && registry.is_audit(path),
+            _ => false,
         };
         let login =
             self.logins.iter().filter(serves).max_by_key(|login| login.registry.url.path.len())?;

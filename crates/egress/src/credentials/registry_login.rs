@@ -8,6 +8,7 @@ use jail_spec::text::printable;
 use jail_spec::{Notice, Registry};
 use jail_sys::programs::Programs;
 use percent_encoding::percent_decode_str;
+use serde_json::Value;
 use std::collections::HashMap;
 use std::io::ErrorKind;
 
@@ -36,7 +37,9 @@ pub fn find(spec: &RegistrySpec, programs: Programs, notices: &mut Vec<Notice>) 
     }
     // Each reader gives `None` for text in another format, since a tool has files of several kinds.
     let in_settings = |text: &String| match spec.registry {
-        Registry::Npm => in_npmrc(text, &spec.url, programs),
+        Registry::Npm => {
+            in_npmrc(text, &spec.url, programs).or_else(|| in_tree(text, &spec.url, programs))
+        }
         Registry::Pip | Registry::Go => in_netrc(text, spec.url.endpoint.host.as_str()),
         Registry::Cargo => in_cargo(text, spec.login_id.as_ref()?),
         Registry::Maven => in_maven(text, spec.login_id.as_ref()?, programs),
@@ -91,6 +94,38 @@ fn in_npmrc(text: &str, wanted: &RegistryUrl, programs: Programs) -> Option<Stri
     (get("_authToken").map(|token| format!("Bearer {token}")))
         .or_else(|| get("_auth").map(|login| format!("Basic {login}")))
         .or_else(|| Some(basic(&get("username")?, &password()?)))
+}
+
+/// Bun's TOML and Yarn's YAML keep a login in the same table as its registry's address.
+fn in_tree(text: &str, wanted: &RegistryUrl, programs: Programs) -> Option<String> {
+    let text = text.trim_start_matches('\u{feff}');
+    let top: Value = toml::from_str(text).ok().or_else(|| serde_yaml_ng::from_str(text).ok())?;
+    let is_wanted = |address: &str| {
+        let address =
+            address.strip_prefix("//").map_or(address.into(), |it| format!("https://{it}"));
+        url::parse(&address).is_some_and(|found| found.below("") == wanted.below(""))
+    };
+    let mut pending = vec![("", &top)];
+    while let Some((name, value)) = pending.pop() {
+        let Some(table) = value.as_object() else { continue };
+        pending.extend(table.iter().map(|(name, value)| (name.as_str(), value)));
+        let get = |keys: &[&str]| {
+            let text = keys.iter().find_map(|key| table.get(*key)?.as_str())?;
+            let bare = text.strip_prefix('$').filter(|name| !name.starts_with('{'));
+            bare.map_or_else(|| programs.expand(text), |name| programs.variable(name))
+        };
+        if !is_wanted(&get(&["url", "npmRegistryServer"]).unwrap_or(name.into())) {
+            continue;
+        }
+        let pair = || get(&["npmAuthIdent"]).filter(|ident| ident.contains(':'));
+        let login = (get(&["token", "npmAuthToken"]).map(|token| format!("Bearer {token}")))
+            .or_else(|| Some(basic(&get(&["username"])?, &get(&["password"])?)))
+            .or_else(|| Some(format!("Basic {}", BASE64_STANDARD.encode(pair()?))));
+        if login.is_some() {
+            return login;
+        }
+    }
+    None
 }
 
 fn in_netrc(text: &str, host: &str) -> Option<String> {

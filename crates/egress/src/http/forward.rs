@@ -10,9 +10,10 @@ use crate::upstream::Outcome;
 use hyper::body::{Body as _, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::upgrade::OnUpgrade;
-use hyper::{Request, Response, StatusCode, Version};
+use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::rt::TokioIo;
-use jail_spec::Event;
+use jail_spec::network::HostRefusal;
+use jail_spec::{Event, Kind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -35,14 +36,23 @@ pub async fn forward(session: &Session, request: &mut Request<Body>) -> Outcome<
     let mut request = std::mem::replace(request, Request::new(empty()));
     let upgrade =
         request.headers().contains_key(header::UPGRADE).then(|| hyper::upgrade::on(&mut request));
+    let is_head = request.method() == Method::HEAD;
     let sent = session.pool.send(&session.egress.upstream, &cleared.route, request).await?;
-    Ok(sent.and_then(|response| deliver(session, cleared, response, upgrade)))
+    let delivered = sent.and_then(|response| deliver(session, cleared, response, upgrade));
+    // Some servers send a body even so, and an HTTP/2 client then gives up on the request.
+    Ok(delivered.map(|response| response.map(|body| if is_head { empty() } else { body })))
 }
 
 async fn clear(session: &Session, request: &mut Request<Body>) -> Result<Cleared, Refusal> {
     let egress = &session.egress;
     let route = check::route(&session.scope, request)?;
     let label = check::label(request, &route.target);
+    let is_unlisted = egress.policy.network().decide(&route.target) == Err(HostRefusal::NotListed);
+    if is_unlisted && egress.redirects.take(&route, request) {
+        session.cancel_pending();
+        let uses = vec![Event::allow(Kind::Network, &label, "an allowed host redirected to it")];
+        return Ok(Cleared { route, label, echoes: None, uses, token: Token::AsSent });
+    }
     egress
         .downloads
         .prepare(
@@ -104,6 +114,7 @@ fn deliver(
     for event in uses {
         session.egress.reporter.report(event);
     }
+    session.egress.redirects.note(&route, &response);
     let refuse = |reason| Refusal::new(&label, reason).with_status(StatusCode::BAD_GATEWAY);
     let headers = response.headers();
     let readable = only_coding(headers, header::TRANSFER_ENCODING, "chunked")

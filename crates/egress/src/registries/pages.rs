@@ -11,7 +11,7 @@ const MAX_DOWNLOAD_HOSTS: usize = 4;
 pub fn is_client(registry: Registry, agent: &str) -> bool {
     let agent = agent.to_ascii_lowercase();
     let clients: &[&str] = match registry {
-        Registry::Npm => &["npm/", "pnpm/", "yarn/", "bun/"],
+        Registry::Npm => &["npm/", "pnpm/", "yarn/", "bun/", "node"],
         Registry::Pip => &["pip/", "uv/", "poetry/", "pdm/"],
         Registry::Cargo => &["cargo"],
         Registry::Go | Registry::Maven => &[],

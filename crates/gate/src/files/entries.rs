@@ -166,6 +166,9 @@ pub fn rename(
     {
         return DONE;
     }
+    if !exchange && kind_of(&moved).is_file() && super::diverted::rename(files, &from, target)? {
+        return DONE;
+    }
     if !exchange && vetting::rename(files, &from, &to, &moved)? {
         return DONE;
     }

@@ -5,6 +5,7 @@ mod beside;
 pub mod checkout;
 mod content_rules;
 mod dependencies;
+mod diverted;
 mod drafts;
 mod entries;
 mod git_files;

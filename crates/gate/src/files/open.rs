@@ -2,7 +2,7 @@
 
 use super::checkout::STAGED_FD;
 use super::state::Files;
-use super::{beside, checkout, git_files, hard_links, vetting};
+use super::{beside, checkout, diverted, git_files, hard_links, vetting};
 use crate::blocking;
 use crate::descriptors::id_of;
 use crate::paths::{Caller, Entry, Found, Lookup, Object, Place, Standing};
@@ -14,7 +14,10 @@ use jail_spec::text::printable;
 use jail_spec::write_rules::Area;
 use jail_spec::{EnforcedBy, Event, Kind};
 use jail_sys::seccomp::Call;
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, fcntl_getfl, fcntl_setfl, openat, openat2};
+use rustix::fs::{
+    FileType, MemfdFlags, Mode, OFlags, ResolveFlags, fcntl_getfl, fcntl_setfl, memfd_create,
+    openat, openat2,
+};
 use rustix::io::Errno;
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
@@ -183,6 +186,9 @@ fn create(files: &mut Files, caller: &Caller, open: &Open, entry: Entry) -> Outc
         }
         return Ok(Reply::File(opened));
     }
+    if let Some(copy) = diverted::create(files, &place)? {
+        return Ok(Reply::File(open.opened(copy)));
+    }
     if let Some(draft) = vetting::create(files, &entry, &place, open.flags, open.mode)? {
         return Ok(Reply::File(open.opened(draft).closing_first()));
     }
@@ -237,12 +243,21 @@ fn open_existing(
     {
         return Ok(Reply::File(open.opened(stand_in)));
     }
+    if let Some((_, place)) = object.named().filter(|_| open.has(OFlags::TRUNC))
+        && let Some(copy) = diverted::create(files, place)?
+    {
+        return Ok(Reply::File(open.opened(copy)));
+    }
     let changes = open.writes() || open.has(OFlags::TRUNC);
     match &object.standing {
         // `/dev/stdout` may be a file anywhere, which the user has handed over.
         _ if files.output_files.contains(&id_of(&object.stat))
             && kind.is_file()
             && open.has(OFlags::WRONLY) => {}
+        // CUDA gives up if it can't name its threads. Nothing in `/proc` is writable, so the name is discarded.
+        Standing::Outside if changes && is_thread_name(files, &object) => {
+            return Ok(Reply::File(open.opened(memfd_create("comm", MemfdFlags::CLOEXEC)?)));
+        }
         Standing::Outside => {
             if changes && kind.is_file() {
                 files.note_outside(&object.fd, "".as_ref());
@@ -292,6 +307,11 @@ fn open_existing(
     opened.truncate = truncate;
     opened.close_first = object.stat.st_mode & EXECUTE_BITS != 0 || !kind.is_file();
     Ok(Reply::File(opened))
+}
+
+fn is_thread_name(files: &Files, object: &Object) -> bool {
+    let path = files.resolver.own_fds.path_of(&object.fd);
+    path.is_ok_and(|path| path.starts_with("/proc") && path.ends_with("comm"))
 }
 
 /// An older Landlock lets a read-only open truncate, so the kernel mustn't be given one. Nor is it

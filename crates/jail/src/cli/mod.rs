@@ -9,6 +9,7 @@ mod doctor;
 mod error;
 mod held;
 mod inside;
+mod lacks;
 mod policy;
 mod runs;
 mod setup;
@@ -35,7 +36,8 @@ pub fn run(command: Command) -> Result {
             Ok(jail_audit::audit(json, &wrapper, &policy::risky_lifts())?)
         }
         Command::AuditProbe { arguments } => Ok(jail_audit::probe(&arguments)?),
-        Command::Doctor { json } => doctor::run(json),
+        Command::Doctor { json, command, .. } if command.is_empty() => doctor::run(json),
+        Command::Doctor { json, options, command } => lacks::run(&options, &command, json),
         Command::Verify => Ok(jail_audit::verify()?),
         Command::Enforce { action } => Ok(jail_audit::enforce(match action {
             EnforceAction::Install => Enforce::Install,

@@ -42,17 +42,18 @@ pub fn init() -> Result {
         (Registry::Cargo, "cargo"),
         (Registry::Maven, "maven"),
     ];
-    let context =
-        jail_tools::registries::Context { home: &host.home, state_dir: &host.state_dir, programs };
+    let HostPaths { home, state_dir, project, .. } = &host;
+    let context = jail_tools::registries::Context { home, state_dir, project, programs };
     let discovery =
         jail_tools::registries::discover(&tools.map(|(registry, _)| registry), &context);
-    for notice in &discovery.notices {
+    for notice in discovery.notices.iter().filter(|it| it.when != jail_spec::When::OnRequest) {
         say(notice);
     }
     let mut found = Vec::new();
     for (registry, name) in tools {
         let sources = discovery.registries.iter().filter(|source| source.registry == registry);
-        let hosts: Vec<String> = sources.map(|source| source.url.endpoint.as_grant()).collect();
+        let mut hosts: Vec<String> = sources.map(|source| source.url.endpoint.as_grant()).collect();
+        hosts.dedup();
         if !hosts.is_empty() {
             print(format!("{name} downloads from: {}", hosts.join(", ")));
             found.push(name);

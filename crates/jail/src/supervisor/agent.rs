@@ -5,7 +5,8 @@ use super::report::Reporter;
 use crate::arguments::Launch;
 use crate::output::say;
 use jail_policy::Policy;
-use jail_spec::Failure;
+use jail_resolve::Specs;
+use jail_spec::{Failure, Notice};
 use jail_tools::agent::SharedLogin;
 use std::ffi::OsString;
 
@@ -25,6 +26,29 @@ pub fn arguments(launch: &Launch, policy: &Policy) -> Vec<OsString> {
     }
     arguments.splice(1..1, profile.arguments.iter().map(OsString::from));
     arguments
+}
+
+/// The Agent Client Protocol runs over standard input and output, which no wall covers.
+pub fn editor_notice(launch: &Launch) -> Option<Notice> {
+    let is_agent = launch.options.own_profile(&launch.command).is_some_and(|own| own.is_agent);
+    let asks_for_it = |word: &OsString| word == "--acp" || word == "--experimental-acp";
+    let is_spoken = launch.command.get(1).is_some_and(|word| word == "acp")
+        || launch.command.iter().any(asks_for_it);
+    let is_adapter = launch.command[0].as_encoded_bytes().ends_with(b"-acp");
+    (is_agent && is_spoken || is_adapter).then(|| {
+        Notice::weakening("over this protocol the agent can have your editor run commands and write files, unjailed")
+            .with_remedy("run the agent in the editor's terminal instead")
+    })
+}
+
+pub fn keep_approvals(specs: Specs<'_>, reporter: &mut Reporter) {
+    match jail_tools::agent::keep_approvals(specs.host, specs.policy) {
+        Ok(notices) => notices.into_iter().for_each(|it| reporter.at_exit(Rank::Information, it)),
+        Err(error) => say(format!(
+            "the next launch will take in the approvals: {}",
+            Failure::from(error).to_text()
+        )),
+    }
 }
 
 pub fn return_logins(logins: Vec<SharedLogin>, reporter: &mut Reporter) {

@@ -16,6 +16,7 @@ mod hook_run;
 mod learn;
 mod limits;
 pub mod mode;
+mod opening;
 mod post_run;
 mod report;
 mod session;
@@ -72,11 +73,13 @@ pub fn run(launch: &Launch) -> Result {
     let inputs = Inputs::read(&launch.options, &launch.command)?;
     let Inputs { host, policy, workspace, .. } = &inputs;
     hook_run::check_grants(launch, policy)?;
-    let Chosen { mechanisms, init, for_egress, notice: mode_notice } = attempt.settle(policy)?;
-    check_published_ports(policy, &mechanisms)?;
     // The state folder comes first, because the layout hides it.
     let move_notice = crate::moved::follow(host)?;
     jail_state::project::prepare(&host.state_dir, &host.project)?;
+    let store = hook_run::run_store(launch, host);
+    let pending = PendingRun::create(&store)?;
+    let Chosen { mechanisms, init, for_egress, notice: mode_notice } = attempt.settle(policy)?;
+    check_published_ports(policy, &mechanisms)?;
     let places = Places::new(host, workspace, &mechanisms)?;
     let pty = open_terminal(launch)?;
     let mut extras = inputs.extras(&launch.options, &launch.command);
@@ -84,9 +87,11 @@ pub fn run(launch: &Launch) -> Result {
     let layout = Layout::new(host, policy, workspace, &mechanisms, places, &extras)?;
     jail_state::masks::remember(&host.project_state(), &layout.masks)?;
     jail_state::home::write(&host.private_home(), &layout.home_files)?;
+    if let Some(caches) = &layout.shared_caches {
+        jail_state::project::prepare(&host.state_dir, &caches.owner)?;
+        jail_state::home::make_shared(&caches.home, &caches.folders)?;
+    }
     let limits = limits::prepare(&policy.limits, &mechanisms)?;
-    let store = hook_run::run_store(launch, host);
-    let pending = PendingRun::create(&store)?;
 
     // 3. Build the specs. Nothing changes them afterwards.
     let specs = Specs { host, policy, workspace, mechanisms: &mechanisms, layout: &layout };
@@ -117,9 +122,11 @@ pub fn run(launch: &Launch) -> Result {
     let (support_dir, handles) = init.wait_until_ready()?;
     let network = egress.wait_until_ready()?;
     let placeholders = &network.variables;
-    let (mut logins, import_notices) =
-        import_agent_config(host, policy, workspace, &layout.places, &inputs.logins, placeholders)?;
-    let notices: [&[Notice]; 7] = [
+    let (mut logins, import_notices) = import_agent_config(specs, &inputs.logins, placeholders)?;
+    let editor_notice = agent::editor_notice(launch);
+    let notices: [&[Notice]; 9] = [
+        editor_notice.as_slice(),
+        move_notice.as_slice(),
         mode_notice.as_slice(),
         &inputs.notices,
         &layout.notices,
@@ -128,10 +135,7 @@ pub fn run(launch: &Launch) -> Result {
         &network.notices,
         reminder.as_slice(),
     ];
-    let notices = notices.into_iter().flatten().chain(&move_notice);
-    for notice in notices.filter(|it| it.is_weakening || !launch.is_hook) {
-        reporter.notice(notice);
-    }
+    opening::say(launch, host, notices.into_iter().flatten(), &reporter)?;
 
     // 6. Start the command, and serve it until it ends.
     let signals = Signals::take_over()?;
@@ -161,7 +165,9 @@ pub fn run(launch: &Launch) -> Result {
     let ended = session.run(|| logins.iter_mut().for_each(SharedLogin::keep_current));
 
     // 7. End whatever is left, and then look at what the run did.
-    drop((egress, init, limits.cgroup));
+    // PID 1 reports the end only once nothing is left inside, so then it needn't be waited for yet.
+    let is_empty = ended.is_ok() && mechanisms.mounts.is_private();
+    let exiting = is_empty.then_some((egress, init, limits.cgroup));
     if let Some(terminal) = SharedTerminal::open() {
         terminal.reclaim();
     }
@@ -169,9 +175,11 @@ pub fn run(launch: &Launch) -> Result {
     baselines.close(&staged.finish(&mut reporter), &mut reporter);
     let interrupt = ended.as_ref().ok().and_then(|ending| ending.interrupt);
     let ended = ended.and_then(|ending| checked.map(|()| ending.status));
+    agent::keep_approvals(specs, &mut reporter);
     agent::return_logins(logins, &mut reporter);
     reporter.finish(&ended);
     post_run::tidy_up(&store, &run, &reporter);
+    drop(exiting);
     interrupt.map(signals::signal_job).transpose()?;
     ended
 }

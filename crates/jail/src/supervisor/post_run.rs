@@ -7,7 +7,9 @@ use crate::output::say;
 use crate::progress::Bar;
 use jail_resolve::Specs;
 use jail_resolve::post_run_check::{ProtectedNames, RepositorySnapshot};
+use jail_spec::write_rules::names;
 use jail_spec::{Failure, Notice};
+use jail_state::own_secrets::OwnSecrets;
 use jail_state::runs::{self, Run};
 use jail_state::{quarantine, remotes};
 use jail_sys::files::FileError;
@@ -43,6 +45,9 @@ impl<'a> Snapshot<'a> {
         if let Err(failure) = self.remember_added_remotes() {
             warn("can't tell whether the run added a remote: check `git remote -v`", failure);
         }
+        if let Err(failure) = self.remember_own_secrets(run) {
+            warn("a `.env` file that this run wrote will be masked in the next", failure);
+        }
         let Specs { host, workspace, .. } = self.specs;
         if let Err(failure) = super::changed_code::report(host, workspace, run, reporter) {
             warn("can't tell whether the run changed code that you run", failure);
@@ -56,6 +61,22 @@ impl<'a> Snapshot<'a> {
         quarantine::move_all(&planted, &run.quarantine())?;
         reporter.quarantined(&planted, &run.quarantine());
         Ok(())
+    }
+
+    fn remember_own_secrets(&self, run: &Run) -> Result<()> {
+        let Specs { host, policy, layout, .. } = self.specs;
+        // A run that could read one of the user's secrets may have copied it.
+        if layout.shows_secrets || !run.changed_files() {
+            return Ok(());
+        }
+        let mut written =
+            jail_state::undo::changed_paths(&run.path).map_err(FileError::at("read", &run.path))?;
+        let patterns: Vec<_> = policy.builtin(|builtin| &builtin.secret_files).collect();
+        written.retain(|path| {
+            let name = names(path.file_name().unwrap_or_default().as_ref());
+            !layout.hides(path) && patterns.iter().any(|pattern| pattern.matches(&name))
+        });
+        Ok(OwnSecrets::add(&host.project_state(), &written)?)
     }
 
     fn remember_added_remotes(&self) -> Result<()> {

@@ -3,15 +3,19 @@
 use super::trace::trace;
 use crate::error::{Error, UnfitProject};
 use jail_policy::Dirs;
+use jail_spec::write_rules::{Pattern, names};
 use jail_state::folders;
 use jail_sys::files::FileError;
 use std::env;
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Folders that the whole machine shares, and that hold other programs' sockets and files.
 const SHARED: [&str; 5] = ["/tmp", "/var/tmp", "/dev/shm", "/run", "/home"];
+/// Each match takes a mount.
+const MAX_MATCHES: usize = 256;
 const STICKY_AND_OPEN: u32 = 0o1002;
 const KERNEL: [&str; 3] = ["/proc", "/sys", "/dev"];
 
@@ -81,6 +85,29 @@ impl HostPaths {
         }
     }
 
+    /// The host's files that an entry of a built-in list stands for, each with its usual place in the
+    /// home folder. `*` matches within a name, and a last `/` asks for folders.
+    pub(crate) fn matching(&self, entry: &str) -> Vec<(PathBuf, PathBuf)> {
+        let Some(rest) = entry.strip_prefix("~/") else {
+            return vec![(entry.into(), entry.into())];
+        };
+        let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+        let (mut found, rest) = match cache.zip(rest.strip_prefix(".cache/")) {
+            Some((cache, rest)) => (vec![(PathBuf::from(".cache"), cache)], rest),
+            None => (vec![(PathBuf::new(), self.home.clone())], rest),
+        };
+        for part in rest.split_terminator('/') {
+            let pattern = Some(part).filter(|it| it.contains('*')).and_then(|it| it.parse().ok());
+            let step = |(relative, path): (PathBuf, PathBuf)| {
+                let names = pattern.as_ref().map_or(vec![part.into()], |it| names_in(&path, it));
+                names.into_iter().map(move |name| (relative.join(&name), path.join(&name)))
+            };
+            found = found.into_iter().flat_map(step).take(MAX_MATCHES).collect();
+        }
+        found.retain(|(_, path)| if entry.ends_with('/') { path.is_dir() } else { path.exists() });
+        found
+    }
+
     pub fn user_policy(&self) -> PathBuf {
         self.config_dir.join("jail/policy.toml")
     }
@@ -111,6 +138,13 @@ pub(crate) fn list(dir: &Path) -> Result<Vec<PathBuf>, FileError> {
     paths.map_err(FileError::at("list", dir))
 }
 
+/// A folder that can't be listed has none.
+fn names_in(dir: &Path, pattern: &Pattern) -> Vec<OsString> {
+    let entries = dir.read_dir().into_iter().flatten().flatten();
+    let all = entries.map(|entry| entry.file_name());
+    all.filter(|name| pattern.matches(&names(name.as_ref()))).collect()
+}
+
 pub(crate) fn is_shared(dir: &Path) -> bool {
     SHARED.iter().any(|shared| dir == Path::new(shared))
 }
@@ -122,7 +156,8 @@ pub fn is_kernel(dir: &Path) -> bool {
 
 /// Anyone can leave a `.git` in a sticky folder, so there only the user's own counts.
 fn is_work_tree(dir: &Path) -> bool {
-    dir.join(".git").symlink_metadata().is_ok_and(|git| {
+    let mark = dir.join(".git").symlink_metadata().or_else(|_| dir.join(".jj").symlink_metadata());
+    mark.is_ok_and(|git| {
         git.uid() == rustix::process::getuid().as_raw()
             || dir.metadata().is_ok_and(|meta| meta.mode() & STICKY_AND_OPEN != STICKY_AND_OPEN)
     })

@@ -1,17 +1,21 @@
 //! The command's environment, which is an allowlist.
 
+use super::mounts::MountTable;
 use super::places::Places;
 use crate::error::Error;
 use crate::git::GitConfig;
 use crate::host::HostPaths;
 use jail_policy::{Environment, Policy, Risk};
 use jail_spec::asking::SHIM_FOLDER;
+use jail_spec::harmless::labels_a_secret;
 use jail_spec::network::address;
 use jail_spec::secrets::holds_secret;
+use jail_spec::text::{printable, shell_word};
 use jail_spec::{Mechanisms, Notice, Tier};
 use jail_sys::search_path;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 type Variables = BTreeMap<OsString, OsString>;
 
@@ -20,6 +24,7 @@ pub(super) fn build(
     own: Vec<(&str, OsString)>,
     defaults: &[(String, String)],
     places: &Places,
+    installed_programs: Option<PathBuf>,
     has_own_terminal: bool,
 ) -> Result<Vec<(OsString, OsString)>, Error> {
     let mut variables = from_policy(policy, own)?;
@@ -30,9 +35,64 @@ pub(super) fn build(
     if has_own_terminal {
         *path = [places.support_dir.join(SHIM_FOLDER).as_os_str(), path].join(":".as_ref());
     }
-    path.push(":");
-    path.push(places.support_dir.join("bin"));
+    for folder in installed_programs.into_iter().chain([places.support_dir.join("bin")]) {
+        path.push(":");
+        path.push(folder);
+    }
     Ok(variables.into_iter().collect())
+}
+
+/// The user's settings for ordinary tools. One that names a file out of sight would break its tool.
+pub(super) fn harmless(
+    policy: &Policy,
+    table: &MountTable,
+    notices: &mut Vec<Notice>,
+) -> Vec<(String, String)> {
+    let patterns: Vec<&String> = policy.builtin(|builtin| &builtin.harmless_variables).collect();
+    let mut passed = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) else { continue };
+        if !patterns.iter().any(|pattern| Environment::name_matches(pattern, &name)) {
+            continue;
+        }
+        let words = || value.split([' ', ':', '=', '"', '\'']);
+        let is_unseen = |path: &&Path| {
+            path.is_absolute()
+                && path.canonicalize().is_ok_and(|real| real.is_file() && !table.shows(&real))
+        };
+        if let Some(path) = words().map(Path::new).find(is_unseen) {
+            let text = format!("{name} stays outside, because it names {}", printable(path));
+            let remedy = format!("to pass it in: --read {}", shell_word(path));
+            notices.push(Notice::lack(text).with_remedy(remedy));
+        } else if !holds_secret(&name, &value)
+            && !labels_a_secret(&value)
+            && !words().any(|word| holds_secret("", word))
+        {
+            passed.push((name, value));
+        }
+    }
+    passed
+}
+
+/// Names the user's variables that the command doesn't get.
+pub(super) fn left_out(policy: &Policy, inside: &[(OsString, OsString)]) -> Vec<Notice> {
+    let (mut secret, mut other) = (BTreeSet::new(), BTreeSet::new());
+    for (name, value) in std::env::vars_os() {
+        let is_served = policy.network.credentials.iter().any(|rule| name == *rule.value.env);
+        if !is_served && inside.iter().all(|(passed, _)| *passed != name) {
+            let is_secret = holds_secret(&name.to_string_lossy(), &value.to_string_lossy());
+            if is_secret { &mut secret } else { &mut other }.insert(printable(name));
+        }
+    }
+    let kinds = [
+        (secret, "secrets", "to use one without showing it, declare a [[credential]] for it"),
+        (other, "variables", "to pass one in: --env NAME"),
+    ];
+    let notice = |(names, kind, remedy): (BTreeSet<String>, &str, &str)| {
+        let names = Vec::from_iter(names).join(", ");
+        Notice::detail(format!("these {kind} stay outside: {names}")).with_remedy(remedy)
+    };
+    kinds.into_iter().filter(|(names, ..)| !names.is_empty()).map(notice).collect()
 }
 
 /// What the policy passes in and sets. `own` is `jail`'s own, which only `environment.set` overrides.
@@ -105,7 +165,7 @@ pub(super) fn own_variables(
     let is_on = |key: &str| git_config.last(key).is_some_and(|entry| entry.is_true());
     if is_on("commit.gpgsign") || is_on("tag.gpgsign") {
         own.push(("GIT_CONFIG_PARAMETERS", "'commit.gpgsign=false' 'tag.gpgsign=false'".into()));
-        notices.push(Notice::new(
+        notices.push(Notice::lack(
             "git's signing key stays outside, so commits made in the jail are unsigned",
         ));
     }

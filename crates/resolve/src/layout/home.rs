@@ -10,6 +10,7 @@ use crate::workspace::Workspace;
 use jail_policy::Policy;
 use jail_spec::git_config::Entry;
 use jail_spec::secrets::holds_secret;
+use jail_spec::text::printable;
 use jail_spec::{MountSpec, Notice, Rights, Source};
 use jail_sys::files::{self, FileError};
 use std::path::{Path, PathBuf};
@@ -47,6 +48,11 @@ pub(super) fn git_files(
             Entry::new("safe", None, "directory", value.as_os_str().as_encoded_bytes())
                 .write(&mut config);
         }
+    }
+    if let Some(entry) = global.last("core.hookspath") {
+        let folder = expand_path(host, entry.text().as_ref(), "".as_ref());
+        Entry::new("core", None, "hookspath", folder.as_os_str().as_encoded_bytes())
+            .write(&mut config);
     }
     if policy.builtin(|builtin| &builtin.github).next().is_some() {
         config.extend(b"[url \"https://github.com/\"]\n\tinsteadOf = git@github.com:\n\tinsteadOf = ssh://git@github.com/\n");
@@ -102,17 +108,13 @@ fn read_unless_planted(host: &HostPaths, path: &Path) -> Result<Option<Vec<u8>>,
     files::read(&found.end, MAX_FILE_BYTES)
 }
 
-/// Where `~` is not the real home's path, links stand in for the toolchains' mounts.
+/// Where a toolchain doesn't lie at its usual place in `~`, a link leads to it.
 pub(super) fn toolchain_links(
     host: &HostPaths,
     policy: &Policy,
     places: &Places,
     mounts: &[MountSpec],
 ) -> Vec<(PathBuf, PathBuf)> {
-    let mut links = Vec::new();
-    if places.home == host.home {
-        return links;
-    }
     let is_shown = |path: &Path| {
         mounts.iter().any(|mount| {
             mount.source == Source::Host
@@ -120,12 +122,37 @@ pub(super) fn toolchain_links(
                 && path.starts_with(&mount.path)
         })
     };
-    for path in policy.builtin(|builtin| &builtin.toolchains) {
-        let Some(relative) = path.strip_prefix("~/") else { continue };
-        let target = host.home.join(relative);
-        if trace(&target).is_ok_and(|found| found.exists && is_shown(&found.end)) {
-            links.push((relative.into(), target));
+    let may_have_moved =
+        |entry: &&String| places.home != host.home || entry.starts_with("~/.cache/");
+    let entries = policy.builtin(|builtin| &builtin.toolchains).filter(may_have_moved);
+    let mut links: Vec<_> = entries.flat_map(|entry| host.matching(entry)).collect();
+    links.retain(|(relative, target)| {
+        places.home.join(relative) != *target && trace(target).is_ok_and(|it| is_shown(&it.end))
+    });
+    links
+}
+
+/// A tool's own index of what it has installed, which it must be able to change.
+pub(super) fn copies(
+    host: &HostPaths,
+    policy: &Policy,
+    notices: &mut Vec<Notice>,
+) -> Vec<(PathBuf, Vec<u8>)> {
+    let changed = |path: &Path| path.symlink_metadata().and_then(|it| it.modified()).ok();
+    let mut copies = Vec::new();
+    for (relative, path) in policy.builtin(|it| &it.copied).flat_map(|it| host.matching(it)) {
+        if changed(&path) <= changed(&host.private_home().join(&relative)) {
+            continue;
+        }
+        match read_unless_planted(host, &path) {
+            Ok(Some(bytes)) if !holds_secret("", &String::from_utf8_lossy(&bytes)) => {
+                copies.push((relative, bytes));
+            }
+            _ => notices.push(Notice::lack(format!(
+                "didn't import {}: it holds a login, or can't be read",
+                printable(&path)
+            ))),
         }
     }
-    links
+    copies
 }

@@ -1,20 +1,26 @@
 //! Decides which files that are named like secrets get a stand-in.
 
+use super::dotenv::{self, Treatment};
 use crate::error::Error;
 use crate::git::{Repository, index};
 use crate::host::HostPaths;
 use crate::host::trace::trace;
 use jail_policy::Policy;
+use jail_spec::network::Credential;
 use jail_spec::text::{printable, shell_word};
-use jail_spec::write_rules::Reach;
+use jail_spec::write_rules::{Reach, Selector};
 use jail_spec::{Notice, Rule};
 use jail_state::folders;
+use jail_state::own_secrets::OwnSecrets;
 use jail_sys::files;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+/// The stand-ins travel in init's spec.
+const MAX_DOTENV_BYTES: u64 = 64 << 10;
+const MAX_DOTENV_FILES: usize = 64;
 const MIN_TOKEN_BYTES: usize = 16;
 const MAX_NAMED: usize = 8;
 
@@ -39,12 +45,14 @@ pub(super) fn choose(
             .any(|rule| rule.value.reach(path, anchors) == Reach::Matches)
     };
     let candidates: BTreeSet<&PathBuf> = named.iter().chain(&remembered).collect();
+    let own = OwnSecrets::load(&host.project_state())?;
     let mut by_work_tree: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
     for path in candidates.into_iter().filter(|path| !is_revealed(path)) {
         let end = trace(path)?.end;
         if anchors.iter().any(|anchor| end.starts_with(anchor))
             && !is_revealed(&end)
             && holds_secret(path, &end)
+            && !own.holds(&end)
         {
             let work_tree = end.ancestors().skip(1).find(|dir| dir.join(".git").exists());
             by_work_tree.entry(work_tree.unwrap_or("/".as_ref()).into()).or_default().push(end);
@@ -103,6 +111,68 @@ fn is_key(content: &[u8]) -> bool {
     let is_one_token =
         content.len() >= MIN_TOKEN_BYTES && content.trim_ascii().iter().all(u8::is_ascii_graphic);
     is_one_token || jail_spec::secrets::holds_private_key(content)
+}
+
+/// The stand-ins that keep a file's keys, with a notice for each that hides something.
+pub(super) fn dotenv_stand_ins(
+    host: &HostPaths,
+    policy: &Policy,
+    anchors: &[PathBuf],
+    masks: &BTreeSet<PathBuf>,
+    notices: &mut Vec<Notice>,
+) -> BTreeMap<PathBuf, Vec<u8>> {
+    let is_dotenv = |path: &&PathBuf| {
+        let name = path.file_name().unwrap_or_default().as_bytes().to_ascii_lowercase();
+        name.starts_with(b".env") || name.ends_with(b".env")
+    };
+    let mut stand_ins = BTreeMap::new();
+    for path in masks.iter().filter(is_dotenv).take(MAX_DOTENV_FILES) {
+        let name = shell_word(path.strip_prefix(&host.folder).unwrap_or(path));
+        let bytes = files::read(path, MAX_DOTENV_BYTES).ok().flatten();
+        let text = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
+        let treat = |key: &str| treatment(policy, anchors, path, key);
+        let why = match text.map(|text| dotenv::stand_in(&text, treat)) {
+            Some(Ok(dotenv::StandIn { text, hidden })) => {
+                if let Some(first) = hidden.first() {
+                    let text = format!("{name} has placeholders for {}", hidden.join(", "));
+                    let remedy = format!("to show a value: --reveal {name}:{first}");
+                    notices.push(Notice::lack(text).with_remedy(remedy));
+                }
+                stand_ins.insert(path.clone(), text.into_bytes());
+                continue;
+            }
+            Some(Err(line)) => format!("line {line} isn't KEY=value"),
+            None => "it isn't UTF-8 text of at most 64 KiB".into(),
+        };
+        let notice = Notice::lack(format!("{name} is masked whole, because {why}"));
+        notices.push(notice.with_remedy(format!("mend that, or to show it: --reveal {name}")));
+    }
+    for path in masks.iter().filter(|path| !is_dotenv(path)) {
+        let name = shell_word(path.strip_prefix(&host.folder).unwrap_or(path));
+        let notice = Notice::detail(format!("{name} is masked"));
+        notices.push(notice.with_remedy(format!("to show it: --reveal {name}")));
+    }
+    stand_ins
+}
+
+/// `reveal` names one value as `FILE:KEY`.
+fn treatment(policy: &Policy, anchors: &[PathBuf], file: &Path, key: &str) -> Treatment {
+    let mut value = file.as_os_str().to_owned();
+    value.push(format!(":{key}"));
+    let names_it = |rule: &Rule<Selector>| {
+        rule.value.pattern.as_str().contains(':')
+            && rule.value.reach(value.as_ref(), anchors) == Reach::Matches
+    };
+    let is_served = |rule: &Rule<Credential>| {
+        rule.value.env == key && (!rule.origin.tier.is_builtin() || std::env::var_os(key).is_some())
+    };
+    if policy.filesystem.reveal.iter().any(names_it) {
+        Treatment::Revealed
+    } else if policy.network.credentials.iter().any(is_served) {
+        Treatment::LeftOut
+    } else {
+        Treatment::Placeholder
+    }
 }
 
 /// `--read` on a masked file looks as if it would show that file.

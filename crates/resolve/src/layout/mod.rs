@@ -1,22 +1,26 @@
 //! What a run sees, what it may change, and the environment that it starts with.
 
+mod dotenv;
 mod environment;
 mod git_masks;
 mod git_rules;
 mod hidden;
 mod home;
+mod installs;
 mod known_hosts;
 mod masks;
 mod mounts;
 mod places;
 mod rules;
 pub(crate) mod scan;
+mod shared_caches;
 mod surroundings;
 mod worktrees;
 
 pub use known_hosts::known_hosts;
 pub use mounts::STAND_IN;
 pub use places::Places;
+pub use shared_caches::SharedCaches;
 
 use crate::error::Error;
 use crate::host::HostPaths;
@@ -55,6 +59,9 @@ pub struct Layout {
     pub rules: WriteRules,
     /// The project's secret files, for `jail_state::masks::remember`.
     pub masks: BTreeSet<PathBuf>,
+    /// Whether the command can read a secret file that would otherwise be masked.
+    pub shows_secrets: bool,
+    pub shared_caches: Option<SharedCaches>,
     pub environment: Vec<(OsString, OsString)>,
     /// For `jail_state::home::write`.
     pub home_files: HomeFiles,
@@ -82,8 +89,11 @@ impl Layout {
 
         let mut rules = rules::by_name(host, policy, workspace, mechanisms, &places);
         let findings = scan::scan(policy, workspace, &rules.anchors, mechanisms)?;
-        let masks = masks::choose(host, policy, &rules.anchors, &findings.secrets)?;
+        let mut masks = masks::choose(host, policy, &rules.anchors, &findings.secrets)?;
         let mut hidden = hidden::find(host, policy, workspace, &findings, &table, &rules.anchors)?;
+        if mechanisms.mounts.is_shared() {
+            masks.extend(hidden::take_profiles_own(policy, workspace, &rules.anchors, &mut hidden));
+        }
         notices.extend(masks::useless_grants(host, policy, &masks));
         let sealed = masks.iter().chain(&hidden);
         let existing =
@@ -95,14 +105,31 @@ impl Layout {
         let git_masks =
             GitMasks::new(&(&hidden | &masks), &rules.anchors, mechanisms.mounts.is_private());
 
+        let installs = installs::find(host, policy, &places, &table);
+        notices.extend(installs::read_only_environment(&workspace.writable));
+        let mut defaults = extras.variables.clone();
+        defaults.extend(environment::harmless(policy, &table, &mut notices));
+        defaults.extend(installs.variables);
+        let shared_caches = SharedCaches::find(host, policy, workspace);
+        let mut links = Vec::new();
+        if let Some(caches) = &shared_caches {
+            links = caches.add(&mut table, &mut rules, &places);
+        }
+
         let (mut mounts, mut overmounts) = if mechanisms.mounts.is_private() {
             let only_masked = &masks - &hidden;
             hidden.extend(masks.iter().chain(&findings.closed).cloned());
             if mechanisms.unix_connect == EnforcedBy::Mounts {
                 hidden.extend(hidden::ungranted_sockets(policy, &findings));
             }
-            let covered =
-                mounts::Covered { hidden: &hidden, masks: &only_masked, protected: &existing };
+            let texts =
+                masks::dotenv_stand_ins(host, policy, &rules.anchors, &only_masked, &mut notices);
+            let covered = mounts::Covered {
+                hidden: &hidden,
+                masks: &only_masked,
+                texts,
+                protected: &existing,
+            };
             mounts::with_overmounts(table, host, mechanisms, &places, &rules, covered)
         } else {
             hidden::require_read_only(workspace, &hidden)?;
@@ -121,13 +148,17 @@ impl Layout {
 
         let git_config = workspace.git_config(host)?;
         let own = environment::own_variables(host, &git_config, mechanisms, &places, &mut notices);
+        let has_terminal = extras.terminal.is_some();
         let environment =
-            environment::build(policy, own, &extras.variables, &places, extras.terminal.is_some())?;
+            environment::build(policy, own, &defaults, &places, installs.programs, has_terminal)?;
+        notices.extend(environment::left_out(policy, &environment));
 
         let mut files =
             home::git_files(host, policy, workspace, &places, &git_masks, &mut notices)?;
         files.extend(extras.home_files.iter().cloned());
-        let links = home::toolchain_links(host, policy, &places, &mounts);
+        files.extend(installs.home_files);
+        files.extend(home::copies(host, policy, &mut notices));
+        links.extend(home::toolchain_links(host, policy, &places, &mounts));
         tracing::debug!(mounts = mounts.len(), masks = masks.len(), "laid out the jail");
         Ok(Layout {
             places,
@@ -135,6 +166,9 @@ impl Layout {
             overmounts,
             hidden,
             rules,
+            shows_secrets: !policy.filesystem.reveal.is_empty()
+                || mechanisms.mounts.is_shared() && !masks.is_empty(),
+            shared_caches,
             masks,
             environment,
             home_files: HomeFiles { files, links },

@@ -106,13 +106,19 @@ pub fn is_public(address: IpAddr) -> bool {
 /// Whether a host that the user has named may lie here. Link-local addresses and the others at
 /// which clouds hand out credentials never count.
 pub fn is_ordinary_private(address: IpAddr) -> bool {
-    const ORDINARY: [AddressRange; 6] = [
+    const ORDINARY: [AddressRange; 11] = [
         v4([10, 0, 0, 0], 8),
         v4([100, 64, 0, 0], 10),
         v4([172, 16, 0, 0], 12),
         v4([192, 168, 0, 0], 16),
         // Some VPNs answer every name from this range.
         SYNTHETIC,
+        // These are reserved, and so caches and clusters take them for their own.
+        v4([192, 0, 2, 0], 24),
+        v4([198, 51, 100, 0], 24),
+        v4([203, 0, 113, 0], 24),
+        v4([240, 0, 0, 0], 4),
+        v6(0x2001, 0xdb8, 32),
         v6(0xfc00, 0, 7),
     ];
     // The metadata services of Alibaba, of AWS and of Google that lie within those.

@@ -52,6 +52,11 @@ impl RegistrySpec {
 
     /// Opens `host`, which is this registry's own or its download host, for GET and HEAD.
     pub fn grant(&self, host: Endpoint, network: &mut Network) {
+        // The user has chosen this registry, so it may lie on their own network.
+        let name = self.origin().rule(host.host.clone());
+        if !network.private_names.contains(&name) {
+            network.private_names.push(name);
+        }
         let grant = self.origin().rule(HostRule::from(host));
         // Grants add up, so a host that the user has opened by name stays open for everything.
         let is_users = |origin: &Origin| !origin.tier.is_builtin();
@@ -68,6 +73,29 @@ impl RegistrySpec {
             }
             network.rules.push(grant.origin.rule(rule));
             network.allow.push(grant);
+        }
+    }
+
+    /// Whether this is the path to which `npm audit` sends the list of a project's packages.
+    pub fn is_audit(&self, path: &str) -> bool {
+        self.audit_paths().iter().any(|own| own == path)
+    }
+
+    fn audit_paths(&self) -> Vec<String> {
+        let names = ["advisories/bulk", "audits", "audits/quick"];
+        let path = |name| self.url.below(&format!("-/npm/v1/security/{name}")).path;
+        if self.registry == Registry::Npm { names.map(path).into() } else { Vec::new() }
+    }
+
+    /// Opens the registry's own host.
+    pub fn grant_own(&self, network: &mut Network) {
+        self.grant(self.url.endpoint.clone(), network);
+        if self.registry == Registry::Npm {
+            network.rules.push(self.origin().rule(RequestRule {
+                host: self.url.endpoint.clone().into(),
+                methods: Some(vec!["POST".into()]),
+                paths: Some(self.audit_paths()),
+            }));
         }
     }
 }

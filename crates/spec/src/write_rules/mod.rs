@@ -8,6 +8,7 @@ mod glob;
 mod groups;
 mod pattern;
 mod selector;
+mod shadows;
 mod syntax;
 mod verdict;
 mod vetted;
@@ -18,6 +19,7 @@ pub use fixed::{Fixed, FixedPaths, Hold};
 pub use groups::{Group, Groups};
 pub use pattern::{Name, Pattern, Reach, names};
 pub use selector::Selector;
+pub use shadows::Shadows;
 pub use syntax::{Syntax, TEMPORARY_FOLDER_PREFIX, temporary_folders};
 pub use verdict::{Objection, Verdict};
 pub use vetted::{Allowlist, Condition, Vetted};
@@ -33,6 +35,9 @@ use verdict::Ruling;
 
 /// `jail` writes a file under this and twelve more characters, and then renames it into place.
 pub const TEMPORARY_PREFIX: &str = ".jail-new-";
+
+/// Within the private home.
+pub const DIVERTED_FOLDER: &str = ".local/jail/approvals";
 
 /// What kind of place a writable tree is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +90,11 @@ pub struct WriteRules {
     pub hard_linked: Vec<(u64, u64)>,
     pub git: GitRules,
     pub surroundings: Surroundings,
+    pub shadows: Shadows,
+    /// Protected files in which an agent saves approvals. Each new version goes to
+    /// [`DIVERTED_FOLDER`] instead, and the file stays as it is.
+    #[serde(with = "raw_path")]
+    pub diverted: Vec<PathBuf>,
     pub dependency_folders: Vec<String>,
 }
 
@@ -136,6 +146,7 @@ impl WriteRules {
                 if whole.last().is_some_and(|name| name.as_str().starts_with(TEMPORARY_PREFIX)) {
                     ruling.note(Reach::Matches, "jail is about to install it", false);
                 }
+                self.shadows.judge(&whole, &mut ruling);
                 for rule in &self.protect {
                     let reach = rule.value.reach(path, &self.anchors);
                     if reach > Reach::Apart {

@@ -12,7 +12,7 @@ use jail_state::folders;
 use jail_state::record::{self, Record, RecordError};
 use jail_sys::files::{self, FileError};
 
-use super::document::{self, Table};
+use crate::document::{self, Table};
 use jail_policy::agent::Login;
 use rustix::fs::{FlockOperation, flock};
 use rustix::process::{Pid, test_kill_process};

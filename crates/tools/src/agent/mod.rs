@@ -1,10 +1,12 @@
 //! Gives an agent its private home: the user's instructions and settings, and a shared login.
 
+mod approvals;
 mod briefing;
-mod document;
 mod error;
 mod imports;
 mod logins;
+mod named;
+mod restrictions;
 mod scrub;
 mod sources;
 
@@ -13,10 +15,11 @@ pub use logins::{SharedLogin, collect_logins, forget_logins};
 
 use jail_policy::Policy;
 use jail_policy::agent::Agent;
-use jail_resolve::{HostPaths, Places, ResolvedPolicy, Workspace};
+use jail_resolve::{HostPaths, Specs};
 use jail_spec::network::SecretSource;
+use jail_spec::secrets::PLACEHOLDER_MARK;
 use jail_spec::{Notice, Origin};
-use sources::Sources;
+use jail_sys::search_path;
 use std::ffi::OsString;
 
 /// Each agent's profile in a policy, with its name.
@@ -90,14 +93,12 @@ pub fn choose_logins(
 /// Brings each agent's files in the private home up to date. `placeholders` are the variables that
 /// stand for keys. Returns the logins that the run holds, and notices.
 pub fn import_agent_config(
-    host: &HostPaths,
-    policy: &ResolvedPolicy,
-    workspace: &Workspace,
-    places: &Places,
+    specs: Specs<'_>,
     choice: &LoginChoice,
     placeholders: &[(String, String)],
 ) -> Result<(Vec<SharedLogin>, Vec<Notice>), AgentError> {
     let _span = tracing::debug_span!("import_agent_config").entered();
+    let Specs { host, policy, .. } = specs;
     let by_login = [("login".to_owned(), String::new())];
     let (mut logins, mut notices) = (Vec::new(), Vec::new());
     for (name, agent, _) in agents(policy) {
@@ -111,9 +112,51 @@ pub fn import_agent_config(
             }
             logins.push(shared);
         }
-        let sources = Sources::new(host, policy, workspace, agent);
-        notices.extend(imports::run(host, sources, name, agent, means, &places.home_variable)?);
+        notices.extend(imports::run(specs, name, agent, means, placeholders)?);
+        notices.extend(missing_programs(agent));
         briefing::write(&host.private_home(), agent, policy.dialog_key())?;
     }
+    notices.extend(keep_approvals(host, policy)?);
     Ok((logins, notices))
+}
+
+/// What [`import_agent_config`] would leave out. It writes nothing, and reads no credential.
+pub fn lacks(specs: Specs<'_>) -> Vec<Notice> {
+    let credentials = specs.policy.network.credentials.iter();
+    let declared = credentials.filter(|rule| {
+        !rule.origin.tier.is_builtin() || std::env::var_os(&rule.value.env).is_some()
+    });
+    let placeholders: Vec<_> =
+        declared.map(|rule| (rule.value.env.clone(), PLACEHOLDER_MARK.into())).collect();
+    let of = |(_, agent, _)| {
+        imports::lacks(specs, agent, &placeholders).into_iter().chain(missing_programs(agent))
+    };
+    agents(specs.policy).flat_map(of).collect()
+}
+
+fn missing_programs(agent: &Agent) -> impl Iterator<Item = Notice> {
+    let is_missing = |name: &&String| {
+        search_path::programs(name.as_ref(), &search_path::absolute_folders()).next().is_none()
+    };
+    agent.wants.iter().filter(is_missing).map(|name| {
+        Notice::lack(format!("the agent needs `{name}`, and can't download it"))
+            .with_remedy("install it outside")
+    })
+}
+
+/// Takes in the approvals that an agent has saved since the last call.
+pub fn keep_approvals(host: &HostPaths, policy: &Policy) -> Result<Vec<Notice>, AgentError> {
+    let mut notices = Vec::new();
+    for saved in agents(policy).filter_map(|(_, agent, _)| agent.approvals.as_ref()) {
+        notices.extend(approvals::apply(host, saved)?);
+    }
+    Ok(notices)
+}
+
+/// Adds to the policy what each agent's own sandbox forbids.
+pub fn adopt_restrictions(host: &HostPaths, policy: &mut Policy) -> Vec<Notice> {
+    let restricted =
+        agents(policy).map(|(_, agent, _)| agent).filter(|it| !it.restrictions.is_empty());
+    let restricted: Vec<Agent> = restricted.cloned().collect();
+    restricted.iter().flat_map(|agent| restrictions::adopt(host, agent, policy)).collect()
 }

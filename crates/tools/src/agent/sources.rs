@@ -3,6 +3,7 @@
 use jail_policy::agent::Agent;
 use jail_resolve::trace::{Trace, trace};
 use jail_resolve::{HostPaths, ResolvedPolicy, Workspace, is_kernel};
+use jail_spec::Notice;
 use jail_spec::network::SecretSource;
 use jail_spec::text::printable;
 use jail_spec::write_rules::Reach;
@@ -32,8 +33,8 @@ pub struct Sources<'a> {
     entries: usize,
     bytes: u64,
     pub files: Vec<Source>,
-    /// Each path that was left out, with the reason.
-    pub omitted: Vec<String>,
+    /// What was left out, and why.
+    pub omitted: Vec<Notice>,
 }
 
 impl<'a> Sources<'a> {
@@ -56,32 +57,20 @@ impl<'a> Sources<'a> {
     }
 
     pub fn omit(&mut self, relative: &Path, reason: &str) {
-        self.omitted.push(format!("~/{}: {reason}", printable(relative)));
-    }
-
-    /// Where the agent keeps `relative` outside the jail.
-    fn on_host(&self, relative: &Path) -> PathBuf {
-        let host = self.host;
-        let moved = self.agent.moved_by.iter().find_map(|(variable, moves)| {
-            let top = PathBuf::from(std::env::var_os(variable)?);
-            let (rest, to) = moves
-                .iter()
-                .find_map(|(from, to)| Some((relative.strip_prefix(from).ok()?, to)))?;
-            top.is_absolute().then(|| top.join(to).join(rest).components().collect())
-        });
-        let in_config = relative.strip_prefix(".config").ok().map(|r| host.config_dir.join(r));
-        moved.or(in_config).unwrap_or_else(|| host.home.join(relative))
+        self.omitted
+            .push(Notice::lack(format!("didn't import ~/{}: {reason}", printable(relative))));
     }
 
     /// A settings file. It may be a credential store itself, since only chosen keys are taken.
     pub fn settings(&mut self, relative: &Path) -> Option<PathBuf> {
         // If the usual place can't be followed, nothing is exempt.
         let own_place = trace(&self.host.home.join(relative)).ok().map(|found| found.end);
-        self.resolve(&self.on_host(relative), relative, own_place.as_deref())
+        self.resolve(&on_host(self.host, self.agent, relative), relative, own_place.as_deref())
     }
 
     pub fn add(&mut self, relative: &Path) {
-        if let Some(path) = self.resolve(&self.on_host(relative), relative, None) {
+        if let Some(path) = self.resolve(&on_host(self.host, self.agent, relative), relative, None)
+        {
             self.visit(path, relative.to_owned(), &mut Vec::new());
         }
     }
@@ -180,4 +169,16 @@ impl<'a> Sources<'a> {
         }
         above.pop();
     }
+}
+
+/// Where the agent keeps `relative` outside the jail.
+pub fn on_host(host: &HostPaths, agent: &Agent, relative: &Path) -> PathBuf {
+    let moved = agent.moved_by.iter().find_map(|(variable, moves)| {
+        let top = PathBuf::from(std::env::var_os(variable)?);
+        let (rest, to) =
+            moves.iter().find_map(|(from, to)| Some((relative.strip_prefix(from).ok()?, to)))?;
+        top.is_absolute().then(|| top.join(to).join(rest).components().collect())
+    });
+    let in_config = relative.strip_prefix(".config").ok().map(|rest| host.config_dir.join(rest));
+    moved.or(in_config).unwrap_or_else(|| host.home.join(relative))
 }

@@ -12,6 +12,8 @@ use std::time::UNIX_EPOCH;
 
 /// A failure may pass, but asking a broken tool again at every launch would be slow.
 const FAILURE_SECONDS: u64 = 600;
+/// Raised whenever a tool is asked in another way, so that no older answer is believed.
+const QUESTIONS: u32 = 2;
 
 pub struct Cache {
     file: PathBuf,
@@ -39,15 +41,14 @@ fn now() -> u64 {
 impl Cache {
     pub fn new(tool: &Tool, program: &Path, context: &Context) -> Self {
         let mut hasher = DefaultHasher::new();
-        (env!("CARGO_PKG_VERSION"), program, context.home).hash(&mut hasher);
+        (env!("CARGO_PKG_VERSION"), QUESTIONS, program, context.home).hash(&mut hasher);
         for (name, value) in tool.variables(context) {
             name.hash(&mut hasher);
             for word in value.split([' ', ',', '|']) {
                 url::without_login(word).hash(&mut hasher);
             }
         }
-        let file =
-            context.state_dir.join("registries").join(tool.registry.name()).with_extension("json");
+        let file = context.state_dir.join("registries").join(tool.name).with_extension("json");
         Cache { file, program: program.to_owned(), key: hasher.finish() }
     }
 

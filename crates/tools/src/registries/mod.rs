@@ -1,20 +1,25 @@
-//! Finds the registries that the user's package managers are set to use.
+//! Finds the registries that the user's package managers are set to use, and carries their settings.
 //!
 //! No host is built in: each comes from a tool's settings, or from the tool itself. Nothing here
 //! uses the network, and no result holds a secret.
-#![forbid(unsafe_code)]
 
 mod cache;
+mod carry;
+mod formats;
+mod probe;
+mod settings;
 mod tool;
 mod tools;
 mod url;
 
 pub use tool::Context;
 
+use crate::document::{self, Table};
 use cache::Cache;
 use jail_spec::network::{Network, RegistrySpec};
 use jail_spec::text::printable;
 use jail_spec::{Explain, Notice, Registry};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use tool::{Found, Problem, Tool};
 
@@ -22,23 +27,66 @@ use tool::{Found, Problem, Tool};
 pub struct Discovery {
     pub registries: Vec<RegistrySpec>,
     pub variables: Vec<(String, String)>,
-    /// The tools' registry settings, by their paths in the private home.
+    /// The tools' settings, by their paths in the private home.
     pub home_files: Vec<(PathBuf, Vec<u8>)>,
     pub notices: Vec<Notice>,
 }
 
-/// A tool that isn't installed is passed over. The others are asked side by side, once.
+/// Settings are carried in every run, since they may restrict. Only a `wanted` registry is opened.
 pub fn discover(wanted: &[Registry], context: &Context) -> Discovery {
     let mut discovery = Discovery::default();
-    let mut asked = Vec::new();
-    for tool in tools::ALL.iter().filter(|tool| wanted.contains(&tool.registry)) {
-        let mut programs = tool.programs.iter();
-        let Some(program) = programs.find_map(|name| context.programs.find(name)) else {
+    let mut tables = BTreeMap::<String, Table>::new();
+    if wanted.contains(&Registry::Npm)
+        && let Some(store) = tools::npm::pnpm_store(context)
+    {
+        for (settings, key) in [(settings::PNPM_RC, "store-dir"), (settings::PNPM, "storeDir")] {
+            tables.insert(settings.inside.into(), document::nest(key, store.as_str().into()));
+        }
+    }
+    for (tool, mut found) in ask_tools(wanted, context) {
+        for (file, table) in std::mem::take(&mut found.defaults) {
+            document::overlay(tables.entry(file).or_default(), &table);
+        }
+        let variables = tool.variables(context).into_iter().map(|(name, _)| name).collect();
+        discovery.add(tool.registry, found, variables);
+    }
+    for settings in settings::ALL {
+        let (carried, mut found) = settings.carry(context, &mut discovery.notices);
+        let mut table = tables.remove(settings.inside).unwrap_or_default();
+        document::overlay(&mut table, &carried);
+        // A variable of the user's beats a default that a tool's answer has brought.
+        discovery.variables.splice(0..0, std::mem::take(&mut found.variables));
+        if let Some(registry) = settings.registry.filter(|it| wanted.contains(it)) {
+            found.settings = settings.paths(context).into_iter().rev().collect();
+            found.settings.extend([".npmrc", ".netrc"].map(|name| context.home.join(name)));
+            if registry == Registry::Cargo {
+                tools::cargo::name_logins(&mut table, &mut found, context);
+            }
+            let variables = settings.variables(context).into_iter().map(|(name, ..)| name);
+            discovery.add(registry, found, variables.collect());
+        }
+        if table.is_empty() && !settings.paths(context).iter().any(|path| path.is_file()) {
             continue;
-        };
+        }
+        match settings.format.render(&table) {
+            Some(text) => discovery.home_files.push((settings.inside.into(), text.into())),
+            None => discovery.notices.push(Notice::lack(format!(
+                "{}'s settings can't be written inside, so its safeguards don't hold there",
+                settings.tool
+            ))),
+        }
+    }
+    discovery
+}
+
+/// A tool that isn't installed is passed over. The others are asked side by side, once.
+fn ask_tools(wanted: &[Registry], context: &Context) -> Vec<(&'static Tool, Found)> {
+    let (mut answers, mut asked) = (Vec::new(), Vec::new());
+    for tool in tools::ALL.into_iter().filter(|tool| wanted.contains(&tool.registry)) {
+        let Some(program) = (tool.find)(context) else { continue };
         let cache = Cache::new(tool, &program, context);
         match cache.load() {
-            Some(found) => discovery.add(tool, found, context),
+            Some(found) => answers.push((tool, found)),
             None => asked.push((tool, cache, (tool.ask)(&program, context))),
         }
     }
@@ -46,34 +94,44 @@ pub fn discover(wanted: &[Registry], context: &Context) -> Discovery {
         let mut found = Found::default();
         if let Err(why) = answer.and_then(|answer| answer(&mut found, context)) {
             found.failed = true;
-            let text = format!("can't tell which registry it uses: {why}");
-            found.problems.push(Problem(Notice { remedy: why.remedy(), ..Notice::new(text) }));
+            let text = format!("can't tell which registry {} uses: {why}", tool.name);
+            found.problems.push(Problem(Notice { remedy: why.remedy(), ..Notice::lack(text) }));
         }
         cache.store(&found);
-        discovery.add(tool, found, context);
+        answers.push((tool, found));
     }
-    discovery
+    answers.sort_by_key(|(tool, _)| tool.name);
+    answers
 }
 
 impl Discovery {
-    fn add(&mut self, tool: &Tool, found: Found, context: &Context) {
+    /// `variables` are the names of those in which a login may stand.
+    fn add(&mut self, registry: Registry, found: Found, variables: Vec<String>) {
         for Problem(notice) in found.problems {
-            let text = format!("profile {}: {}", tool.registry.name(), printable(&notice.text));
-            let remedy = notice.remedy.as_ref().map(printable);
-            self.notices.push(Notice { text, remedy, ..notice });
+            let text = format!("profile {}: {}", registry.name(), printable(&notice.text));
+            let notice = Notice { text, remedy: notice.remedy.as_ref().map(printable), ..notice };
+            if !self.notices.contains(&notice) {
+                self.notices.push(notice);
+            }
         }
-        let variables: Vec<String> =
-            tool.variables(context).into_iter().map(|(name, _)| name).collect();
         for (url, login_id) in found.registries {
-            let token_variable = match (tool.registry, &login_id) {
-                (Registry::Cargo, Some(id)) => Some(tools::cargo::token_variable(id)),
-                _ => None,
+            let is_same = |known: &&mut RegistrySpec| {
+                known.registry == registry && known.url.below("") == url.below("")
             };
+            if let Some(known) = self.registries.iter_mut().find(is_same) {
+                known.settings.extend(found.settings.iter().cloned());
+                known.variables.extend(variables.iter().cloned());
+                continue;
+            }
+            let is_cargos = registry == Registry::Cargo;
             self.registries.push(RegistrySpec {
-                registry: tool.registry,
+                registry,
                 url,
+                token_variable: login_id
+                    .as_deref()
+                    .filter(|_| is_cargos)
+                    .map(tools::cargo::token_variable),
                 login_id,
-                token_variable,
                 variables: variables.clone(),
                 settings: found.settings.clone(),
             });
@@ -86,7 +144,7 @@ impl Discovery {
     /// Opens each registry's host, for downloads only.
     pub fn grant(&self, network: &mut Network) {
         for registry in &self.registries {
-            registry.grant(registry.url.endpoint.clone(), network);
+            registry.grant_own(network);
         }
     }
 }

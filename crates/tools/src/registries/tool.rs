@@ -1,10 +1,12 @@
 //! What asking any package manager about its registries involves.
 
 use super::url;
+use crate::document::Table;
 use jail_spec::network::RegistryUrl;
 use jail_spec::{Explain, Notice, Registry};
 use jail_sys::programs::{ProgramError, Programs, Running, Stderr};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -14,6 +16,7 @@ const ANSWER_TIME: Duration = Duration::from_secs(20);
 pub struct Context<'a> {
     pub home: &'a Path,
     pub state_dir: &'a Path,
+    pub project: &'a Path,
     pub programs: Programs<'a>,
 }
 
@@ -40,8 +43,10 @@ impl Explain for AskError {
 }
 
 pub struct Tool {
+    pub name: &'static str,
     pub registry: Registry,
-    pub programs: &'static [&'static str],
+    /// Finds its program, if it is installed and of use in this project.
+    pub find: fn(&Context) -> Option<PathBuf>,
     /// Whether a variable can change the answer.
     pub heeds: fn(&str) -> bool,
     /// Starts the programs that have to be asked.
@@ -50,6 +55,28 @@ pub struct Tool {
 
 /// Waits for those programs, and reads what they said.
 pub type Answer = Box<dyn FnOnce(&mut Found, &Context) -> Result<(), AskError>>;
+
+impl Context<'_> {
+    pub fn find(&self, names: &[&str]) -> Option<PathBuf> {
+        names.iter().find_map(|name| self.programs.find(name))
+    }
+
+    /// The newest program that a project's wrapper script has unpacked beneath `top`.
+    pub fn find_unpacked(&self, top: &str, name: &str) -> Option<PathBuf> {
+        let children =
+            |dir: &PathBuf| dir.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+        let mut level = vec![self.home.join(top)];
+        for _ in 0..3 {
+            level = level.iter().flat_map(children).collect();
+            let programs =
+                level.iter().filter_map(|dir| self.programs.find(dir.join("bin").join(name)));
+            if let Some(program) = programs.max() {
+                return Some(program);
+            }
+        }
+        None
+    }
+}
 
 impl Tool {
     pub fn variables(&self, context: &Context) -> Vec<(String, String)> {
@@ -72,6 +99,9 @@ pub struct Found {
     pub settings: Vec<PathBuf>,
     pub variables: Vec<(String, String)>,
     pub files: Vec<(String, String)>,
+    /// What the tool's carried settings get, unless they say otherwise, by their path inside.
+    #[serde(default)]
+    pub defaults: Vec<(String, Table)>,
     pub problems: Vec<Problem>,
     pub failed: bool,
 }
@@ -84,8 +114,8 @@ pub struct Problem(pub Notice);
 impl From<String> for Problem {
     fn from(stored: String) -> Self {
         Problem(match stored.split_once('\n') {
-            Some((text, remedy)) => Notice::new(text).with_remedy(remedy),
-            None => Notice::new(stored),
+            Some((text, remedy)) => Notice::lack(text).with_remedy(remedy),
+            None => Notice::lack(stored),
         })
     }
 }
@@ -98,7 +128,14 @@ impl From<Problem> for String {
 
 impl Found {
     pub fn add_problem(&mut self, text: &str, remedy: &str) {
-        self.problems.push(Problem(Notice::new(text).with_remedy(remedy)));
+        self.problems.push(Problem(Notice::lack(text).with_remedy(remedy)));
+    }
+
+    pub fn add_default(&mut self, file: &str, keys: &[&str], value: impl Into<Value>) {
+        let wrap = |inner: Value, key: &&str| Table::from_iter([((*key).into(), inner)]).into();
+        if let Value::Object(table) = keys.iter().rfold(value.into(), wrap) {
+            self.defaults.push((file.into(), table));
+        }
     }
 
     /// Returns the address as the tool's settings inside should give it.
@@ -132,7 +169,6 @@ pub fn start(
     Running::start(prepare(command.env("HOME", context.home)), stderr).map_err(AskError::Start)
 }
 
-/// What it printed, even if it failed: some tools name their registry only in an error.
 pub fn output(running: Running) -> Result<String, AskError> {
     let (_, output) = running.finish(ANSWER_TIME)?;
     Ok(String::from_utf8_lossy(&output).into_owned())
@@ -152,11 +188,6 @@ pub fn path_or(context: &Context, variable: &str, default: PathBuf) -> PathBuf {
         .map(PathBuf::from)
         .filter(|path| path.is_absolute())
         .unwrap_or(default)
-}
-
-/// A string as JSON, TOML and YAML all read it.
-pub fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
 }
 
 /// An empty folder for a tool to scribble in, removed when it is dropped.

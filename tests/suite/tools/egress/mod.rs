@@ -4,7 +4,9 @@ mod bad_input;
 mod clients;
 mod credentials;
 mod github;
+mod managers;
 mod proxies;
+mod python;
 mod registries;
 mod rules;
 

@@ -6,10 +6,15 @@ use jail_tests::fixtures::{Server, respond};
 use serde_json::json;
 use std::collections::HashMap;
 
-const TOKEN: &str = "made-up-registry-token";
+pub(super) const TOKEN: &str = "made-up-registry-token";
 
 /// Serves `files`, only to `login` if there is one, and accepts any upload.
-fn host(world: &World, name: &str, login: Option<String>, files: &[(&str, Vec<u8>)]) -> Server {
+pub(super) fn host(
+    world: &World,
+    name: &str,
+    login: Option<String>,
+    files: &[(&str, Vec<u8>)],
+) -> Server {
     let files: HashMap<_, _> =
         files.iter().map(|(path, b)| (path.to_string(), b.clone())).collect();
     world.https(name, move |request| match files.get(&request.path) {
@@ -27,20 +32,21 @@ fn host(world: &World, name: &str, login: Option<String>, files: &[(&str, Vec<u8
     })
 }
 
-fn basic() -> Option<String> {
+pub(super) fn basic() -> Option<String> {
     Some(format!("Basic {}", BASE64_STANDARD.encode(format!("me:{TOKEN}"))))
 }
 
 fn uploads(server: &Server) -> usize {
-    server.requests().iter().filter(|request| !matches!(&*request.method, "GET" | "HEAD")).count()
+    let requests = server.requests().into_iter().filter(|it| !it.path.contains("/security/"));
+    requests.filter(|request| !matches!(&*request.method, "GET" | "HEAD")).count()
 }
 
-fn built(world: &World, script: &str) -> Vec<u8> {
+pub(super) fn built(world: &World, script: &str) -> Vec<u8> {
     world.outside(&format!("cd $(mktemp -d); {script}")).ok();
     std::fs::read(world.path("~/built")).unwrap()
 }
 
-fn token_is_nowhere_inside(world: &World, profile: &str) {
+pub(super) fn token_is_nowhere_inside(world: &World, profile: &str) {
     assert!(!world.jail(&["--profile", profile]).arg("env").ok().contains(TOKEN));
     world.outside(&format!("grep -rF {TOKEN} ~/.local/state .")).exits(1);
 }
@@ -99,7 +105,7 @@ fn npm_installs_and_cant_publish() {
     assert_eq!(uploads(&registry), 1);
 }
 
-fn with_pip(world: &World) {
+pub(super) fn with_pip(world: &World) {
     // Unpacking Debian's wheel is much quicker than having `venv` install it.
     let unpack = "-m zipfile -e /usr/share/python-wheels/pip-*.whl ~/.pyenv/lib";
     world.outside(&format!("{PYTHON} {unpack}")).ok();
@@ -180,6 +186,22 @@ fn cargo_fetches_and_cant_publish() {
     token_is_nowhere_inside(&world, "cargo");
     let _control = unjailed(&world).env("CARGO_HTTP_CAINFO", world.ca_file()).sh(publish).spawn();
     jail_tests::eventually("it is published unjailed", || uploads(&index) == 1);
+}
+
+#[test]
+fn a_cargo_workspace_is_built_outside_and_extended_inside_without_a_word() {
+    let world = world().with_git().with_rust();
+    world.write(".gitignore", "target\n");
+    world.write("Cargo.toml", "[workspace]\nresolver = '2'\nmembers = ['core']\n");
+    world
+        .outside(
+            "cargo new -q --lib core --name base; cargo test -q; git add -A; git commit -qm start",
+        )
+        .ok();
+    let work = "echo '#[test] fn more() {}' >>core/src/lib.rs; cargo test -q; git commit -qam more";
+    let output = world.jail(&["--profile", "claude"]).sh(work).output();
+    assert!(!output.exits(0).stderr.contains("jail:"), "{output}");
+    assert!(world.outside("cargo test -q").ok().contains("2 passed"));
 }
 
 #[test]

@@ -16,7 +16,7 @@ use crate::policy::ResolvedPolicy;
 use crate::workspace::Workspace;
 use jail_spec::write_rules::WriteRules;
 use jail_spec::{EnforcedBy, Mechanisms, MountSpec, Notice, Rights, Source};
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use toolchains::Toolchains;
@@ -33,6 +33,8 @@ pub(super) struct Covered<'a> {
     pub hidden: &'a BTreeSet<PathBuf>,
     /// Those of them that are hidden only because they may hold secrets.
     pub masks: &'a BTreeSet<PathBuf>,
+    /// The masks that have a text of their own.
+    pub texts: BTreeMap<PathBuf, Vec<u8>>,
     pub protected: &'a [PathBuf],
 }
 
@@ -81,6 +83,7 @@ pub(super) fn add_tools(
     if mechanisms.mounts.is_shared() {
         notices.extend(tools.add_inherited_settings(policy));
     }
+    notices.extend(tools.add_global_hooks(&workspace.global_git_config));
     tools.show(&own_binary()?);
     if let Some(program) = program {
         tools.add_command(program);
@@ -95,13 +98,13 @@ pub(super) fn with_overmounts(
     mechanisms: &Mechanisms,
     places: &Places,
     rules: &WriteRules,
-    Covered { hidden, masks, protected }: Covered<'_>,
+    Covered { hidden, masks, mut texts, protected }: Covered<'_>,
 ) -> (Vec<MountSpec>, Vec<MountSpec>) {
     let mut overmounts = Vec::new();
     for path in hidden {
         let text = if masks.contains(path) { STAND_IN } else { HIDDEN_STAND_IN };
-        let content = if path.is_dir() { None } else { Some(text.into()) };
-        overmounts.push(MountSpec::overmount(path, content));
+        let text = texts.remove(path).unwrap_or(text.into());
+        overmounts.push(MountSpec::overmount(path, (!path.is_dir()).then_some(text)));
     }
     overmounts.extend(etc::replacements(&mut table, host));
     if mechanisms.writes == EnforcedBy::Mounts {

@@ -3,11 +3,12 @@
 //! A path that can't be followed or read is left out, which can only show less.
 
 use super::table::MountTable;
+use crate::git::{GitConfig, expand_path};
 use crate::host::trace::{Trace, overlap, trace};
 use crate::host::{HostPaths, SensitivePaths, is_kernel, is_shared};
 use jail_policy::Policy;
 use jail_spec::secrets::holds_secret;
-use jail_spec::text::printable;
+use jail_spec::text::{printable, shell_word};
 use jail_spec::{Notice, Rights};
 use jail_sys::{files, search_path};
 use std::ffi::OsStr;
@@ -27,7 +28,9 @@ impl Toolchains<'_> {
     /// Returns a notice for each that the ceiling rules out.
     pub fn add_toolchains(&mut self, policy: &Policy) -> Vec<Notice> {
         for path in policy.builtin(|builtin| &builtin.toolchains) {
-            self.show(&self.host.expand(path));
+            for (_, path) in self.host.matching(path) {
+                self.show(&path);
+            }
         }
         let mut notices = Vec::new();
         for name in policy.builtin(|builtin| &builtin.toolchain_variables) {
@@ -53,6 +56,18 @@ impl Toolchains<'_> {
             }
         }
         notices
+    }
+
+    /// The user's hooks for all repositories, which may stop a commit that holds a secret.
+    pub fn add_global_hooks(&mut self, config: &GitConfig) -> Option<Notice> {
+        let entry = config.last("core.hookspath")?;
+        let folder = expand_path(self.host, entry.text().as_ref(), "".as_ref());
+        let is_missed = folder.is_absolute() && folder.exists() && !self.show(&folder);
+        is_missed.then(|| {
+            let text =
+                format!("git's hooks in {} can't be shown, so they don't run", printable(&folder));
+            Notice::lack(text).with_remedy(format!("to show them: --read {}", shell_word(&folder)))
+        })
     }
 
     /// Returns a notice for each file that has to stay closed.
@@ -107,7 +122,8 @@ impl Toolchains<'_> {
     fn show_installation(&mut self, dir: &Path) {
         if let Some(packages) = dir.ancestors().filter(|dir| dir.ends_with("node_modules")).last() {
             self.show(packages);
-        } else if let Some(prefix) = dir.parent().filter(|_| dir.ends_with("bin"))
+        } else if let Some(prefix) =
+            dir.parent().filter(|_| dir.ends_with("bin") || dir.ends_with("condabin"))
             && !self.mounts.shows(prefix)
             && prefix != self.host.home
             && !prefix.ends_with(".local")
@@ -119,6 +135,11 @@ impl Toolchains<'_> {
                 ["bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "pkg/tool"]
             {
                 self.show(&prefix.join(part));
+            }
+            if prefix.join("conda-meta").exists() {
+                for part in ["conda-meta", "condabin", "envs", "etc/profile.d", "ssl"] {
+                    self.show(&prefix.join(part));
+                }
             }
         }
     }

@@ -16,9 +16,8 @@ use crate::host::trace::{Trace, trace};
 use crate::host::{HostPaths, SensitivePaths, own_binary};
 use crate::policy::ResolvedPolicy;
 use crate::workspace::Workspace;
-use jail_policy::Policy;
 use jail_spec::network::SecretSource;
-use jail_spec::write_rules::{Area, Hold, Root, WriteRules};
+use jail_spec::write_rules::{Area, Hold, Name, Root, Shadows, WriteRules, is_in_folder_named};
 use jail_spec::{Mechanisms, Notice};
 use protector::{GIT_RUNS_IT, Protector};
 use scripts::Scripts;
@@ -30,7 +29,7 @@ const ON_PATH: &str = "it is on PATH outside the jail";
 /// The rules that need no look at the project.
 pub(super) fn by_name(
     host: &HostPaths,
-    policy: &Policy,
+    policy: &ResolvedPolicy,
     workspace: &Workspace,
     mechanisms: &Mechanisms,
     places: &Places,
@@ -59,7 +58,34 @@ pub(super) fn by_name(
     let mut rules = policy.write_rules();
     rules.roots = roots;
     rules.anchors = anchors.into_iter().cloned().collect();
+    for approvals in policy.builtin(|builtin| &builtin.agent).flat_map(|agent| &agent.approvals) {
+        rules.diverted.extend([&host.project, &host.folder].map(|top| top.join(&approvals.file)));
+    }
+    rules.shadows = shadows(host, policy, mechanisms);
     rules
+}
+
+/// The folders of installed packages that are on `PATH`. Only the gate can judge each new name there.
+fn shadows(host: &HostPaths, policy: &ResolvedPolicy, mechanisms: &Mechanisms) -> Shadows {
+    let dependencies: Vec<String> = policy.builtin(|it| &it.dependency_folders).cloned().collect();
+    let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].map(|name| {
+        Path::new(&std::env::var_os(name)?).canonicalize().ok().map(|top| top.join("bin"))
+    });
+    let holds_packages = |folder: &&PathBuf| {
+        folder.strip_prefix(&host.project).is_ok_and(|relative| {
+            is_in_folder_named(relative, &dependencies)
+                || active.iter().flatten().any(|it| it == *folder)
+        })
+    };
+    let on_path = policy.sensitive.path_folders.iter().map(|found| &found.end);
+    let (folders, others): (Vec<_>, Vec<_>) = on_path.partition(holds_packages);
+    if folders.is_empty() || !mechanisms.has_gate() {
+        return Shadows::default();
+    }
+    let entries =
+        others.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+    let commands = entries.map(|entry| Name::new(&entry.file_name()).as_str().to_owned()).collect();
+    Shadows { folders: folders.into_iter().cloned().collect(), commands }
 }
 
 /// Completes the rules, and returns the protected paths that exist.
@@ -181,7 +207,8 @@ fn protect_host_programs(
     }
     for found in sensitive.path_folders.iter().filter(reaches_project) {
         protector.pin_way(found, ON_PATH);
-        if found.end.starts_with(&host.project) && found.end != host.project {
+        let is_judged_by_name = protector.rules.shadows.folders.contains(&found.end);
+        if found.end.starts_with(&host.project) && found.end != host.project && !is_judged_by_name {
             protector.fix(&found.end, Hold::Protected, ON_PATH);
             if found.exists {
                 protector.existing.push(found.end.clone());

@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub const TOOL: Tool = Tool {
+    name: "go",
     registry: Registry::Go,
-    programs: &["go"],
+    find: |context| context.find(&["go"]),
     heeds: |name| NAMES.contains(&name) || matches!(name, "XDG_CONFIG_HOME" | "NETRC"),
     ask,
 };

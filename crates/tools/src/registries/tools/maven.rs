@@ -1,17 +1,24 @@
 //! Maven's mirrors and repositories are in its settings, and its default is in its own root POM.
 
-use crate::registries::tool::{
-    Answer, AskError, Context, Found, Scratch, Tool, output, path_or, start, url_after,
-};
+use crate::registries::tool::{Answer, AskError, Context, Found, Tool, path_or};
 use jail_spec::Registry;
-use jail_sys::programs::Stderr;
 use roxmltree::{Document, Node};
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
-pub const TOOL: Tool =
-    Tool { registry: Registry::Maven, programs: &["mvn"], heeds: |name| name == "MAVEN_HOME", ask };
+pub const TOOL: Tool = Tool {
+    name: "maven",
+    registry: Registry::Maven,
+    find: |context| {
+        let installed = context.find(&["mvn"]);
+        let settings = Some(context.home.join(".m2/settings.xml")).filter(|path| path.is_file());
+        // With only `./mvnw`, the settings may still name the mirror that it downloads from.
+        installed.or_else(|| context.find_unpacked(".m2/wrapper/dists", "mvn")).or(settings)
+    },
+    heeds: |name| name == "MAVEN_HOME",
+    ask,
+};
 
 const ROOT_POM: &str = "org/apache/maven/model/pom-4.0.0.xml";
 const MAX_POM: u64 = 1 << 20;
@@ -21,40 +28,30 @@ fn ask(program: &Path, context: &Context) -> Result<Answer, AskError> {
     let install =
         path_or(context, "MAVEN_HOME", real.ancestors().nth(2).unwrap_or(&real).to_owned());
     let settings = [context.home.join(".m2/settings.xml"), install.join("conf/settings.xml")];
-    let built_in = root_pom(&install).and_then(|pom| {
+    // A version manager's shim lies apart from its Maven, but a wrapper may have unpacked one.
+    let unpacked =
+        || root_pom(context.find_unpacked(".m2/wrapper/dists", "mvn")?.ancestors().nth(2)?);
+    let built_in = root_pom(&install).or_else(unpacked).and_then(|pom| {
         let pom = Document::parse(&pom).ok()?;
         Some(child(named(pom.root(), "repository").next()?, "url")?.to_owned())
-    });
-    // Starting Java takes seconds, so that is only for an install that is laid out otherwise.
-    let scratch = Scratch::new("maven", context);
-    let running = built_in.is_none().then(|| {
-        let repository = format!("-Dmaven.repo.local={}", scratch.0.display());
-        start(program, context, Stderr::WithOutput, |mvn| {
-            mvn.args(["--offline", "-B", &repository, "a:b:1:c"])
-        })
     });
     Ok(Box::new(move |found, context| {
         found.settings = settings.to_vec();
         let mut inside = MavenSettings::default();
         for text in settings.iter().filter_map(|file| std::fs::read_to_string(file).ok()) {
-            let document =
-                Document::parse(&text).map_err(|_| AskError::Malformed { file: "settings.xml" })?;
+            let document = Document::parse(text.trim_start_matches('\u{feff}'))
+                .map_err(|_| AskError::Malformed { file: "settings.xml" })?;
             inside.read(document.root(), context, found);
         }
         found.files.push((".m2/settings.xml".into(), inside.to_xml()));
         if !inside.replaces_central {
-            let said = running.transpose()?.map(output).transpose()?.unwrap_or_default();
-            found.add(
-                built_in.as_deref().map_or_else(|| url_after(&said, "Cannot access"), Ok)?,
-                None,
-            );
+            found.add(&built_in.ok_or(AskError::NoRegistry)?, None);
         }
-        drop(scratch);
         Ok(())
     }))
 }
 
-/// Unpacks the root POM from the jar that holds it. After any failure, Maven itself is asked.
+/// Unpacks the root POM from the jar that holds it.
 fn root_pom(install: &Path) -> Option<String> {
     let mut jars = std::fs::read_dir(install.join("lib")).ok()?.flatten();
     let jar =

@@ -1,81 +1,96 @@
-//! pip lists what was set, and names its default index only in its help. uv is given the same.
+//! pip lists what was set, and names its default index in its help. uv and Poetry are probed.
 
-use crate::registries::tool::{
-    Answer, AskError, Context, Tool, output, path_or, quoted, start, url_after,
-};
+use crate::registries::probe::Probe;
+use crate::registries::settings;
+use crate::registries::tool::{Answer, AskError, Context, Tool, output, path_or, start, url_after};
 use jail_spec::Registry;
 use jail_sys::programs::Stderr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-const UV_VARIABLES: [&str; 4] =
-    ["UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"];
+const UV_VARIABLES: [&str; 2] = ["UV_DEFAULT_INDEX", "UV_INDEX_URL"];
+const POETRY_PROJECT: &str = "[tool.poetry]\npackage-mode = false\ndependencies.x = '*'\n";
 
-pub const TOOL: Tool = Tool {
+pub const PIP: Tool = Tool {
+    name: "pip",
     registry: Registry::Pip,
-    programs: &["pip", "pip3"],
+    find: |context| context.find(&["pip", "pip3"]),
     heeds: |name| {
         name.starts_with("PIP_")
             && ["_URL", "_LINKS", "_HOST", "_FILE"].iter().any(|end| name.ends_with(end))
             || matches!(name, "XDG_CONFIG_HOME" | "XDG_CONFIG_DIRS" | "NETRC" | "PYENV_VERSION")
-            || UV_VARIABLES.contains(&name)
     },
-    ask,
+    ask: ask_pip,
+};
+/// It reads none of pip's settings, so outside it uses its own default unless it is told otherwise.
+pub const UV: Tool = Tool {
+    name: "uv",
+    find: |context| context.find(&["uv"]).filter(|_| !has_own_index(context)),
+    heeds: |_| false,
+    ask: |program, context| {
+        probe(
+            program,
+            context,
+            &["--no-config", "--no-cache", "tool", "run", "--no-python-downloads", "x"],
+        )
+    },
+    ..PIP
+};
+pub const POETRY: Tool = Tool {
+    name: "poetry",
+    find: |context| context.find(&["poetry"]),
+    ask: |program, context| probe(program, context, &["--no-cache", "--no-plugins", "lock"]),
+    ..UV
 };
 
-fn ask(program: &Path, context: &Context) -> Result<Answer, AskError> {
+fn has_own_index(context: &Context) -> bool {
+    let (table, _) = settings::UV.carry(context, &mut Vec::new());
+    let indexes = table.get("index").and_then(|it| it.as_array()).into_iter().flatten();
+    UV_VARIABLES.iter().any(|name| context.programs.variable(name).is_some())
+        || table.contains_key("index-url")
+        || indexes.into_iter().any(|index| index["default"] == true)
+}
+
+fn probe(program: &Path, context: &Context, arguments: &[&str]) -> Result<Answer, AskError> {
+    let probe = Probe::start(program, context, |tool, home| {
+        // If this fails, Poetry names no registry.
+        let _ = std::fs::write(home.join("pyproject.toml"), POETRY_PROJECT);
+        tool.args(arguments).current_dir(home).env("POETRY_VIRTUALENVS_CREATE", "false");
+        tool.env("POETRY_KEYRING_ENABLED", "false")
+            .env("POETRY_CONFIG_DIR", home)
+            .env("UV_TOOL_DIR", home)
+    })?;
+    Ok(Box::new(move |found, _| {
+        found.add(&probe.finish("/simple")?, None);
+        Ok(())
+    }))
+}
+
+fn ask_pip(program: &Path, context: &Context) -> Result<Answer, AskError> {
     let list = start(program, context, Stderr::Discarded, |pip| pip.args(["config", "list"]))?;
     let help = start(program, context, Stderr::Discarded, |pip| {
         pip.args(["--isolated", "download", "--help"]).env("COLUMNS", "4000").env("NO_COLOR", "1")
     })?;
-    let home = context.home;
-    let mut settings =
-        Vec::from_iter(context.programs.variable("PIP_CONFIG_FILE").map(PathBuf::from));
-    settings.extend(program.ancestors().nth(2).map(|prefix| prefix.join("pip.conf")));
-    settings.extend([
-        path_or(context, "XDG_CONFIG_HOME", home.join(".config")).join("pip/pip.conf"),
-        home.join(".pip/pip.conf"),
+    let mut files = Vec::from_iter(settings::PIP.paths(context).into_iter().rev());
+    files.extend(program.ancestors().nth(2).map(|prefix| prefix.join("pip.conf")));
+    files.extend([
         "/etc/pip.conf".into(),
         "/etc/xdg/pip/pip.conf".into(),
-        path_or(context, "NETRC", home.join(".netrc")),
+        path_or(context, "NETRC", context.home.join(".netrc")),
     ]);
-    let for_uv = path_or(context, "XDG_CONFIG_HOME", home.join(".config")).join("uv/uv.toml");
-    let has_own_index = UV_VARIABLES.iter().any(|name| context.programs.variable(name).is_some())
-        || std::fs::read_to_string(&for_uv).is_ok_and(|text| text.contains("index"));
-    settings.push(for_uv);
     Ok(Box::new(move |found, _| {
-        found.settings = settings;
-        if has_own_index {
-            found.add_problem(
-                "uv's own index setting isn't read, so inside it uses pip's",
-                "set the same index in pip.conf",
-            );
-        }
+        found.settings = files;
         let list = output(list)?;
-        let index = match setting(&list, "index-url").first() {
-            Some(index) => found.add(index, None),
-            None => found.add(url_after(&output(help)?, "--index-url <")?, None),
-        };
-        let mut add_all = |key| -> Vec<String> {
-            setting(&list, key).iter().map(|address| found.add(address, None)).collect()
-        };
-        let (extra, links) = (add_all("extra-index-url"), add_all("find-links"));
-        // A folder of wheels isn't visible inside.
-        let links: Vec<String> =
-            links.into_iter().filter(|link| link.starts_with("http")).collect();
-        let mut conf = format!("[global]\nindex-url = {index}\n");
-        let trusted = setting(&list, "trusted-host");
-        for (key, words) in
-            [("extra-index-url", &extra), ("find-links", &links), ("trusted-host", &trusted)]
-        {
-            if !words.is_empty() {
-                conf += &format!("{key} = {}\n", words.join(" "));
+        for key in ["index-url", "extra-index-url", "find-links"] {
+            // A folder of wheels may not be visible inside.
+            let addresses = setting(&list, key).into_iter().filter(|it| it.starts_with("http"));
+            let inside: Vec<String> = addresses.map(|address| found.add(&address, None)).collect();
+            if !inside.is_empty() {
+                found.add_default(settings::PIP.inside, &["global", key], inside.join(" "));
             }
         }
-        let extra: Vec<String> = extra.iter().map(|address| quoted(address)).collect();
-        let uv =
-            format!("index-url = {}\nextra-index-url = [{}]\n", quoted(&index), extra.join(", "));
-        found.files =
-            vec![(".config/pip/pip.conf".into(), conf), (".config/uv/uv.toml".into(), uv)];
+        if setting(&list, "index-url").is_empty() {
+            found.add(url_after(&output(help)?, "--index-url <")?, None);
+        }
         Ok(())
     }))
 }

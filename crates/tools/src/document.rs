@@ -130,6 +130,27 @@ pub fn carry(table: &mut Table, old: &Table, new: &Table) {
     }
 }
 
+/// Each value that `key` matches.
+pub fn find<'a>(table: &'a Table, key: &str) -> Vec<&'a Value> {
+    let (first, rest) = key.split_once('.').unwrap_or((key, ""));
+    let matching = table.iter().filter(|(name, _)| first == "*" || first == *name);
+    let values = matching.map(|(_, value)| value);
+    if rest.is_empty() {
+        return values.collect();
+    }
+    values.filter_map(Value::as_object).flat_map(|inner| find(inner, rest)).collect()
+}
+
+/// Each string in `value`, with the nearest key above it.
+pub fn strings<'a>(key: &'a str, value: &'a Value) -> Vec<(&'a str, &'a str)> {
+    match value {
+        Value::String(text) => vec![(key, text)],
+        Value::Array(items) => items.iter().flat_map(|item| strings(key, item)).collect(),
+        Value::Object(table) => table.iter().flat_map(|(key, it)| strings(key, it)).collect(),
+        _ => Vec::new(),
+    }
+}
+
 /// Rewrites every string, and every key.
 pub fn rewrite(table: &Table, change: &impl Fn(&str) -> String) -> Table {
     fn within(value: &Value, change: &impl Fn(&str) -> String) -> Value {
