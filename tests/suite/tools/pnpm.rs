@@ -42,7 +42,7 @@ fn pnpm_installs_inside_from_a_store_that_an_earlier_run_filled() {
     let world = World::new().with_node();
     project(&world, ".");
     let install = format!(
-        "rm -rf node_modules; XDG_RUNTIME_DIR=$(mktemp -d) {INSTALL} --store-dir .store >&2; node_modules/.bin/tool"
+        "rm -rf node_modules; {INSTALL} --store-dir .store >&2; node_modules/.bin/tool"
     );
     for _ in 0..2 {
         let output = world.inside(&install);

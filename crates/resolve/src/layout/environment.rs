@@ -160,6 +160,8 @@ pub(super) fn own_variables(
         own.push(("RES_OPTIONS", "use-vc".into()));
     }
     if let Some(tmp) = places.tmp() {
+        // Without this, pnpm keeps its locks in `/tmp` by that name.
+        own.push(("XDG_RUNTIME_DIR", (&tmp).into()));
         own.push(("TMPDIR", tmp.into()));
     }
     let is_on = |key: &str| git_config.last(key).is_some_and(|entry| entry.is_true());

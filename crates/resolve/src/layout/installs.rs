@@ -12,6 +12,9 @@ use std::path::{Path, PathBuf};
 /// Within the private home.
 const FOLDER: &str = ".local/jail";
 
+/// pyenv rewrites its shims after each `pip install`, and fails the install if they are read-only.
+const NO_REHASH: &str = "pyenv-rehash() { :; }\nexport -f pyenv-rehash\n";
+
 #[derive(Default)]
 pub(super) struct Installs {
     pub variables: Vec<(String, String)>,
@@ -37,6 +40,13 @@ pub(super) fn find(
     }
     if installs.variables.iter().any(|(name, _)| name == "PYTHONUSERBASE") {
         installs.home_files = python_paths(host, places);
+    }
+    let pyenv = std::env::var_os("PYENV_ROOT").map_or(host.home.join(".pyenv"), PathBuf::from);
+    if table.shows(&pyenv) && pyenv.join("shims").exists() {
+        let hooks = top.join("pyenv.d").to_string_lossy().into();
+        installs.variables.push(("PYENV_HOOK_PATH".into(), hooks));
+        let file = Path::new(FOLDER).join("pyenv.d/exec/jail.bash");
+        installs.home_files.push((file, NO_REHASH.into()));
     }
     installs
 }
