@@ -5,11 +5,13 @@
 
 mod files;
 mod network;
+mod secrets;
 mod settings;
 mod terminal;
 
 pub use files::path_resolution;
 pub use network::{control_message, host_name, request_path, tls_hello};
+pub use secrets::{push_list, secret_text, signed_object};
 pub use settings::{git_config, policy};
 pub use terminal::terminal_output;
 
@@ -32,6 +34,9 @@ mod tests {
             ("path_resolution", path_resolution),
             ("control_message", control_message),
             ("policy", policy),
+            ("push_list", push_list),
+            ("secret_text", secret_text),
+            ("signed_object", signed_object),
             ("terminal_output", terminal_output),
         ];
         for (name, check) in checks {

@@ -20,6 +20,7 @@ mod loopback;
 mod masks;
 mod mounts;
 mod network;
+mod settings_masks;
 mod side_doors;
 mod stored_state;
 mod terminal;

@@ -17,6 +17,8 @@ const DEBIAN: &[Package] = &[
     ("gh", "/usr/bin/gh"),
     ("git", "/usr/bin/git"),
     ("git-lfs", "/usr/bin/git-lfs"),
+    ("gpg", "/usr/bin/gpg"),
+    ("gpg-agent", "/usr/bin/gpg-agent"),
     ("iproute2", "/bin/ip"),
     ("less", "/usr/bin/less"),
     ("libc6-dev", "/usr/include/stdio.h"),
@@ -26,8 +28,10 @@ const DEBIAN: &[Package] = &[
     ("nodejs", "node"),
     ("npm", "npm"),
     ("openssh-client", "/usr/bin/ssh"),
+    ("openssh-server", "/usr/sbin/sshd"),
     ("pre-commit", "/usr/bin/pre-commit"),
     ("python3", "/usr/bin/python3"),
+    ("python3-boto3", "/usr/lib/python3/dist-packages/boto3"),
     ("runc", "/usr/sbin/runc"),
     ("sudo", "/usr/bin/sudo"),
     ("tmux", "/usr/bin/tmux"),
@@ -65,14 +69,16 @@ const FOR_A_USER_ONLY: [&str; 13] = [
 ];
 
 /// Slow tests that run twice instead of four times, which still covers each user and each mode.
-const ONCE_IN_EACH_MODE: [&str; 10] = [
+const ONCE_IN_EACH_MODE: [&str; 12] = [
     "gate::differential",
     "gate::git_escapes",
     "gate::matrix",
     "tools::builds",
     "tools::cpython",
     "tools::egress::clients",
+    "tools::egress::clouds",
     "tools::egress::credentials",
+    "tools::egress::forges",
     "tools::egress::rules",
     "tools::hook_managers",
     "tools::programs",

@@ -5,11 +5,13 @@ use crate::report::{Finding, list};
 use crate::secrets::is_secret;
 use crate::surroundings::Surroundings;
 use jail_spec::harmless::{is_harmless, is_placeholder};
-use jail_spec::secrets::mentions_private_key;
+use jail_spec::redaction::{Redaction, redact};
+use jail_spec::secrets::{holds_private_key, mentions_private_key};
 use jail_spec::write_rules::{Pattern, names};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-const SCAN_DEPTH: u8 = 4;
+/// Far deeper than a launch looks.
+const SCAN_DEPTH: u8 = 32;
 const MAX_ENTRIES: usize = 100_000;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -53,10 +55,38 @@ fn project_file_holds(name: &str, text: &str) -> FileContent {
     }
 }
 
+fn holds_a_secret(path: &Path) -> bool {
+    inspect::read_start(path).is_ok_and(|text| redact(&text) != Redaction::NoSecret)
+}
+
+fn is_service_account(path: &Path) -> bool {
+    inspect::read_start(path)
+        .is_ok_and(|text| text.contains("\"private_key\"") && holds_private_key(text))
+}
+
+/// The private keys beneath `/etc` that can be read. A launch looks only in the usual places.
+fn system_keys() -> Vec<PathBuf> {
+    let (mut keys, mut waiting) = (Vec::new(), vec![PathBuf::from("/etc")]);
+    while let Some(path) = waiting.pop() {
+        let Ok(metadata) = path.symlink_metadata() else { continue };
+        let starts_a_key = |line: &str| line.starts_with("-----BEGIN") && holds_private_key(line);
+        if metadata.is_dir() {
+            waiting.extend(inspect::children(path));
+        } else if metadata.is_file()
+            && inspect::read_start(&path).is_ok_and(|it| it.lines().any(starts_a_key))
+        {
+            keys.push(path);
+        }
+    }
+    keys
+}
+
 pub fn examine(surroundings: &Surroundings<'_>) -> Finding {
     const ID: &str = "env-files";
     let patterns: Vec<&Pattern> =
         surroundings.policy.builtin(|builtin| &builtin.secret_files).collect();
+    let by_content: Vec<&Pattern> =
+        surroundings.policy.builtin(|builtin| &builtin.secret_settings).collect();
     let samples: Vec<&Pattern> =
         surroundings.policy.builtin(|builtin| &builtin.secret_samples).collect();
     let skipped: Vec<&String> =
@@ -77,6 +107,9 @@ pub fn examine(surroundings: &Surroundings<'_>) -> Finding {
                 patterns.iter().any(|pattern| pattern.matches(&names(name.as_ref())))
             };
             if path.symlink_metadata().is_ok_and(|file| file.is_dir()) {
+                if [".git", ".kube"].contains(&&*name) && holds_a_secret(&path.join("config")) {
+                    secrets.push(surroundings.show(&path.join("config")));
+                }
                 if depth > 0 && name != ".git" && !skipped.contains(&&name) {
                     waiting.push((path, depth - 1));
                 }
@@ -87,13 +120,18 @@ pub fn examine(surroundings: &Surroundings<'_>) -> Finding {
                     FileContent::Settings => settings.push(surroundings.show(&path)),
                     FileContent::Nothing => {}
                 }
+            } else if is_one_of(&by_content) && holds_a_secret(&path)
+                || name.ends_with(".json") && is_service_account(&path)
+            {
+                secrets.push(surroundings.show(&path));
             }
         }
     }
+    secrets.extend(system_keys().iter().map(|path| surroundings.show(path)));
     let remedy = if surroundings.shares_host_mounts {
         "move them out of the project: `landlock` mode can't mask files"
     } else if surroundings.is_jail {
-        "untrack them or drop `reveal`, and jail masks them"
+        "list them under filesystem.hide; or untrack them, drop `reveal` or raise scan_depth"
     } else {
         "mask them, or move them out of the project"
     };

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot};
 
 /// A later request waits for its turn, unread.
 const MAX_OPEN: usize = 32;
@@ -40,9 +40,20 @@ impl Default for Asks {
 
 impl Asks {
     /// An error closes the connection, which the asker takes for a no.
-    pub async fn serve(&self, reporter: &Reporter, mut stream: TcpStream) -> io::Result<()> {
-        let _place = self.room.acquire().await;
-        let request = within(TIME_TO_SPEAK, read_request(&mut stream)).await?;
+    pub async fn receive(
+        &self,
+        stream: &mut TcpStream,
+    ) -> io::Result<(SemaphorePermit<'_>, Request)> {
+        let place = self.room.acquire().await.map_err(io::Error::other)?;
+        Ok((place, within(TIME_TO_SPEAK, read_request(stream)).await?))
+    }
+
+    pub async fn pass_on(
+        &self,
+        reporter: &Reporter,
+        mut stream: TcpStream,
+        request: Request,
+    ) -> io::Result<()> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (sender, mut reply) = oneshot::channel();
         lock(&self.waiting).insert(id, sender);

@@ -2,7 +2,9 @@
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty, Full, combinators::UnsyncBoxBody};
-use hyper::body::Incoming;
+use hyper::body::{Frame, Incoming};
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 pub const MAX_HEAD: usize = 64 << 10;
 pub const MAX_HEADERS: usize = 128;
@@ -42,4 +44,29 @@ pub fn holding(body: Incoming, guard: impl Send + 'static) -> Body {
 
 pub fn empty() -> Body {
     Empty::new().map_err(BodyError::from).boxed_unsync()
+}
+
+/// `start` and then `rest`, for a body whose start has been read.
+pub fn after(start: Vec<u8>, rest: Body) -> Body {
+    Resumed { start: Some(start.into()), rest }.boxed_unsync()
+}
+
+struct Resumed {
+    start: Option<Bytes>,
+    rest: Body,
+}
+
+impl hyper::body::Body for Resumed {
+    type Data = Bytes;
+    type Error = BodyError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        match self.start.take() {
+            Some(start) => Poll::Ready(Some(Ok(Frame::data(start)))),
+            None => Pin::new(&mut self.rest).poll_frame(context),
+        }
+    }
 }

@@ -1,9 +1,11 @@
 //! Decides from its destination what becomes of one connection from inside.
 
 use crate::client::Client;
+use crate::git::shims;
 use crate::http::PendingRefusal;
 use crate::proxy;
 use crate::state::Egress;
+use jail_spec::asking::Request;
 use jail_spec::network::Endpoint;
 use jail_spec::network::address::{ASK_PORT, DNS_PORT, PROXY_PORT, RESOLVER};
 use std::net::{IpAddr, SocketAddr};
@@ -48,12 +50,21 @@ pub fn serve(
             Handler::Proxy => Box::pin(proxy::serve(client)).await,
             Handler::Ask => {
                 let (egress, stream) = client.into_stream();
-                if let Err(error) = Box::pin(egress.asks.serve(&egress.reporter, stream)).await {
+                if let Err(error) = Box::pin(serve_request(&egress, stream)).await {
                     tracing::debug!(%error, "a request from inside got no answer");
                 }
             }
             Handler::Address(address) => client.reach_address(address).await,
             Handler::Host(target, pending) => client.reach_host(target, pending).await,
         }
+    }
+}
+
+async fn serve_request(egress: &Egress, mut stream: TcpStream) -> std::io::Result<()> {
+    let (_place, request) = egress.asks.receive(&mut stream).await?;
+    match request {
+        Request::Sign(payload) => shims::sign(egress, stream, payload).await,
+        Request::Git(remote, service) => shims::ssh(egress, stream, remote, service).await,
+        request => egress.asks.pass_on(&egress.reporter, stream, request).await,
     }
 }

@@ -15,6 +15,7 @@
 
 mod asks;
 mod body;
+mod broker;
 mod client;
 mod confine;
 mod connection;
@@ -22,6 +23,7 @@ mod credentials;
 mod dial;
 mod dns;
 mod event_loop;
+mod git;
 mod github;
 mod http;
 mod linger;
@@ -37,6 +39,7 @@ mod relay;
 mod reporter;
 mod request_rules;
 mod route;
+mod secret;
 mod startup;
 mod state;
 mod sync;
@@ -54,3 +57,7 @@ pub mod parsers {
     pub use crate::opening::{Hello, Protocol, classify};
     pub use crate::request_rules::RequestPath;
 }
+
+pub use credentials::aws::Scope as AwsScope;
+/// For the fuzz targets.
+pub use git::{push, signed};

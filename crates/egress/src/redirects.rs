@@ -35,6 +35,10 @@ impl Redirects {
         let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
         let Some(location) = location else { return };
         let Some(to) = url::parse(location).filter(|to| to.secure) else { return };
+        // At the same host, the next request is judged like any other and may need the same login.
+        if to.endpoint == from.target {
+            return;
+        }
         let rule = HostRule::from(to.endpoint.clone());
         if !self.ceilings.iter().all(|it| it.value.iter().any(|bound| bound.covers(&rule))) {
             return;

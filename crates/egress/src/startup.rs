@@ -1,10 +1,12 @@
 //! The life of the egress process, from its first secret to its exit.
 
+use crate::broker::Broker;
 use crate::confine::{self, ConfineError};
-use crate::credentials::{CredentialError, Credentials};
+use crate::credentials::Credentials;
 use crate::event_loop;
 use crate::github::GitHub;
 use crate::published::{self, PublishError};
+use crate::secret::CredentialError;
 use crate::state::Egress;
 use crate::trust::{self, TrustError};
 use jail_spec::messages::{EgressCommand, EgressEnvironment, EgressFd, EgressReport};
@@ -80,6 +82,9 @@ fn start_and_serve(
         .in_scope(privileges::hide_memory)
         .map_err(EgressError::HideMemory)?;
 
+    let broker = debug_span!("spawn_broker")
+        .in_scope(|| Broker::spawn(&spec))
+        .map_err(EgressError::Runtime)?;
     let programs = Programs { search_path: &spec.search_path, distrusted: &spec.distrusted };
     let mut environment = EgressEnvironment::default();
     let published =
@@ -107,7 +112,8 @@ fn start_and_serve(
         .max_blocking_threads(MAX_RESOLVER_THREADS)
         .build()
         .map_err(EgressError::Runtime)?;
-    let egress = Arc::new(Egress::new(spec, credentials, trust, github, supervisor.clone()));
+    let egress =
+        Arc::new(Egress::new(spec, credentials, trust, github, broker, supervisor.clone()));
     // No other thread exists yet, and no byte from the command has been read.
     debug_span!("confine").in_scope(confine::confine)?;
     supervisor.send(&EgressReport::Ready).map_err(EgressError::Report)?;
@@ -149,6 +155,7 @@ mod tests {
             host_ceilings: Vec::new(),
             registries: Vec::new(),
             github: None,
+            forge: Default::default(),
             push_remote: PushRemote::None,
             search_path: Vec::new(),
             distrusted: Vec::new(),

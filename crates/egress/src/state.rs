@@ -1,6 +1,7 @@
 //! What all connections share.
 
 use crate::asks::Asks;
+use crate::broker::Broker;
 use crate::credentials::Credentials;
 use crate::dial::Dialer;
 use crate::dns::Stub;
@@ -14,6 +15,7 @@ use crate::trust::Trust;
 use crate::uploads::Uploads;
 use crate::upstream::Upstream;
 use jail_spec::EgressSpec;
+use jail_spec::forge::ForgeSpec;
 use jail_spec::network::{Endpoint, Host, KnownHost};
 use jail_sys::channel::Channel;
 use std::net::SocketAddr;
@@ -28,6 +30,8 @@ pub struct Egress {
     pub downloads: Downloads,
     pub redirects: Redirects,
     pub github: Option<GitHub>,
+    pub forge: ForgeSpec,
+    pub broker: Broker,
     pub pipes: Pipes,
     pub asks: Asks,
     known_hosts: Vec<KnownHost>,
@@ -39,6 +43,7 @@ impl Egress {
         credentials: Credentials,
         trust: Trust,
         github: Option<GitHub>,
+        broker: Broker,
         supervisor: Arc<Channel>,
     ) -> Self {
         let policy = Arc::new(LivePolicy::new(spec.network));
@@ -46,7 +51,10 @@ impl Egress {
         let dialer = Dialer::new(policy.clone(), reporter.clone());
         let registries = spec.registries.iter().map(|registry| registry.url.endpoint.clone());
         Egress {
-            redirects: Redirects::new(registries.collect(), spec.host_ceilings.clone()),
+            redirects: Redirects::new(
+                registries.chain(github.iter().filter_map(GitHub::api)).collect(),
+                spec.host_ceilings.clone(),
+            ),
             dns: Arc::new(Stub::new(policy.clone())),
             upstream: Upstream {
                 policy: policy.clone(),
@@ -62,6 +70,8 @@ impl Egress {
             reporter,
             credentials,
             github,
+            forge: spec.forge,
+            broker,
         }
     }
 
@@ -74,6 +84,9 @@ impl Egress {
 
     /// Whether each request to `target` has to be read.
     pub fn inspects(&self, target: &Endpoint) -> bool {
-        self.policy.network().rules_for(target).next().is_some() || self.credentials.cover(target)
+        let network = self.policy.network();
+        network.rules_for(target).next().is_some()
+            || network.headers.iter().any(|header| header.value.host.matches(target))
+            || self.credentials.cover(target)
     }
 }

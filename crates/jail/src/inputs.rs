@@ -3,13 +3,14 @@
 use crate::Result;
 use crate::arguments::Options;
 use jail_policy::{Dirs, Layer, Policy, builtin, variable_name};
-use jail_resolve::{Extras, HostPaths, Request, ResolvedPolicy, Workspace};
+use jail_resolve::{Extras, Forge, HostPaths, Request, ResolvedPolicy, Workspace};
 use jail_spec::network::HostRule;
 use jail_spec::paths::lexical;
 use jail_spec::write_rules::Selector;
 use jail_spec::{Explain, Notice, Origin, Rule, RuleError, Tier};
 use jail_sys::programs::Programs;
 use jail_tools::agent::{self, LoginChoice};
+use jail_tools::models;
 use jail_tools::registries::{self, Discovery};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -20,6 +21,7 @@ pub struct Inputs {
     pub workspace: Workspace,
     pub logins: LoginChoice,
     pub discovery: Discovery,
+    pub forge: Forge,
     pub notices: Vec<Notice>,
 }
 
@@ -39,13 +41,16 @@ impl Inputs {
         let mut notices = std::mem::take(&mut policy.notices);
         notices.extend(agent::adopt_restrictions(&host, &mut policy));
         notices.extend(direnv_notice);
+        notices.extend(models::apply(&mut policy));
+        let mut forge = Forge::find(&host, &workspace, &mut policy)?;
+        notices.append(&mut forge.notices);
         notices.append(&mut workspace.notices);
         notices.append(&mut logins.notices);
         notices.append(&mut discovery.notices);
-        // The registries' hosts are new grants, so the ceilings get another look.
+        // The hosts of registries, clouds and forges are new grants, so the ceilings get another look.
         notices.extend(policy.apply_ceilings()?);
         notices.extend(adopt_proxy_variable(&mut policy)?);
-        Ok(Inputs { host, policy, workspace, logins, discovery, notices })
+        Ok(Inputs { host, policy, workspace, logins, discovery, forge, notices })
     }
 
     pub fn extras(&self, options: &Options, command: &[OsString]) -> Extras {
@@ -53,6 +58,7 @@ impl Inputs {
             program: command.first().cloned(),
             variables: self.discovery.variables.clone(),
             home_files: self.discovery.home_files.clone(),
+            forge: self.forge.clone(),
             gpu: options.gpu,
             terminal: None,
         }
@@ -73,6 +79,9 @@ pub fn resolve_policy(
 fn layer_of_flags(host: &HostPaths, options: &Options, command: &[OsString]) -> Result<Layer> {
     let mut profiles = Vec::from_iter(options.own_profile(command).map(|own| own.name));
     profiles.extend(options.profile.iter().map(String::as_str).filter(|name| *name != "none"));
+    if profiles.contains(&"claude") {
+        profiles.extend(models::cloud_profile());
+    }
     let include = parsed("--profile", profiles, |name| {
         builtin::find(name).map(|profile| profile.name.to_owned())
     })?;

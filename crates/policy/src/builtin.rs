@@ -27,6 +27,8 @@ pub struct Builtin {
     pub home_places: Vec<String>,
     pub probes: Vec<Pattern>,
     pub secret_files: Vec<Pattern>,
+    pub secret_settings: Vec<Pattern>,
+    pub system_settings: Vec<String>,
     pub secret_samples: Vec<Pattern>,
     pub dependency_folders: Vec<String>,
     pub protect: Vec<Group>,
@@ -49,6 +51,19 @@ pub struct Builtin {
     /// The package manager whose registry hosts this profile discovers.
     pub registry: Option<Registry>,
     pub github: Option<GitHubAccess>,
+    /// For each variable that can name a gateway, the credentials that then go there too.
+    pub gateways: BTreeMap<String, Vec<String>>,
+    pub broker: Option<Broker>,
+}
+
+/// What a profile does that depends on the user's settings, and so is code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Broker {
+    GitPush,
+    Sign,
+    Bedrock,
+    Vertex,
 }
 
 /// A variable that sends a tool's own installs elsewhere, since their usual place is read-only.
@@ -106,6 +121,10 @@ pub const PROFILES: &[Profile] = &[
     profile!("tools", "go", []),
     profile!("tools", "github", []),
     profile!("tools", "github-push", []),
+    profile!("tools", "git-push", []),
+    profile!("tools", "sign", []),
+    profile!("tools", "bedrock", []),
+    profile!("tools", "vertex", []),
 ];
 
 /// The profile that a command of this name gets by default.

@@ -77,6 +77,14 @@ pub(crate) enum FormatError {
     UnmanagedCeiling,
     #[error("unknown key `builtin`")]
     BuiltinTable,
+    #[error("only a managed policy can set a header")]
+    UnmanagedHeader,
+    #[error("this header's name or value can't be sent")]
+    Header,
+    #[error("this credential's keys don't go together")]
+    CredentialKeys,
+    #[error("this isn't the name of one service or region of AWS")]
+    AwsName,
 }
 
 impl Explain for FormatError {
@@ -87,7 +95,14 @@ impl Explain for FormatError {
             Self::Toml(_) => "correct it; `jail policy schema` lists every key",
             Self::Version(_) => "upgrade jail, or set `version = 1`",
             Self::TwoSecretSources => "keep `file` or `command`",
-            Self::UnmanagedCeiling => "move it to /etc/jail/policy.toml",
+            Self::Header => {
+                "use letters, digits and hyphens for the name, and one line of ASCII for the value"
+            }
+            Self::CredentialKeys => {
+                "give it `env`, or else `kind = \"aws\"` with `services` and `regions`"
+            }
+            Self::AwsName => "name each one in lower case, as in \"bedrock\" and \"eu-west-1\"",
+            Self::UnmanagedCeiling | Self::UnmanagedHeader => "move it to /etc/jail/policy.toml",
             Self::BuiltinTable => "remove it: only jail's own profiles have it",
         };
         Some(remedy.into())

@@ -97,6 +97,24 @@ pub(crate) struct NetworkTable {
     pub upstream_proxy: Option<Located<String>>,
     /// Once an allowed host has a rule, only matching requests pass.
     pub rule: Vec<Located<RequestRuleTable>>,
+    /// Headers that replace the client's own. Managed files only.
+    pub header: Vec<Located<HeaderTable>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Header")]
+pub(crate) struct HeaderTable {
+    pub host: Located<String>,
+    pub name: String,
+    pub value: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum CredentialKind {
+    /// Placeholders inside; requests are signed again outside.
+    Aws,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -115,7 +133,16 @@ pub(crate) struct RequestRuleTable {
 #[schemars(rename = "Credential")]
 pub(crate) struct CredentialTable {
     /// The variable that holds the placeholder inside, and by default the secret outside.
-    pub env: Located<String>,
+    pub env: Option<Located<String>>,
+    pub kind: Option<CredentialKind>,
+    /// With kind "aws", the services and the regions to sign for.
+    pub services: Option<Strings>,
+    pub regions: Option<Strings>,
+    /// Read the secret again this often, such as "30m".
+    pub refresh: Option<Located<String>>,
+    /// Go on without it if it can't be read.
+    #[serde(default)]
+    pub optional: bool,
     /// Read the secret from this file.
     pub file: Option<Located<String>>,
     /// Read the secret from this command's output. No shell is involved.
@@ -150,6 +177,8 @@ pub(crate) struct EnvironmentTable {
 pub(crate) struct GitTable {
     /// Config keys that a run may set, such as "core.pager". `*` is any subsection or any name.
     pub keys: Strings,
+    /// The only branches that git-push and github-push may push to. `*` matches anything.
+    pub push_branches: Option<Located<Vec<String>>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

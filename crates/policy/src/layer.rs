@@ -20,8 +20,11 @@ impl Layer {
         let mut grants: Vec<_> =
             self.include.iter().map(|rule| ("include", rule.value.clone())).collect();
         for (key, value, _) in self.policy.entries() {
-            // Once it is trusted, a request rule widens the other rules for its host.
-            if !restricting_keys.contains(&key) || key == "network.rule" {
+            // Once it is trusted, a request rule widens the other rules for its host, and a
+            // list of branches can open the default one.
+            if !restricting_keys.contains(&key)
+                || ["network.rule", "git.push_branches"].contains(&key)
+            {
                 grants.push((key, value));
             }
         }
@@ -30,12 +33,13 @@ impl Layer {
 
     /// The part of this layer that takes access away, which needs nobody's consent.
     pub fn restrictions(self) -> Layer {
-        let Policy { filesystem, network, limits, .. } = self.policy;
+        let Policy { filesystem, network, limits, push_branches, .. } = self.policy;
         let Filesystem { hide, protect, scan_depth, .. } = filesystem;
         let policy = Policy {
             filesystem: Filesystem { hide, protect, scan_depth, ..Filesystem::default() },
             network: Network { deny: network.deny, rules: network.rules, ..Network::default() },
             limits,
+            push_branches,
             ..Policy::default()
         };
         Layer { include: Vec::new(), policy }

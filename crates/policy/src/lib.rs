@@ -9,6 +9,7 @@ pub mod agent;
 mod apply_ceilings;
 pub mod builtin;
 mod ceiling;
+mod credential_reader;
 mod dialog_key;
 mod dirs;
 mod environment;

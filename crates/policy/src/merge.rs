@@ -42,6 +42,7 @@ impl Policy {
             network,
             environment,
             git_keys,
+            push_branches,
             dialog_key,
             limits,
             ceilings,
@@ -53,6 +54,7 @@ impl Policy {
         self.environment.pass.extend(environment.pass);
         self.environment.set.extend(environment.set);
         self.git_keys.extend(git_keys);
+        self.push_branches.extend(push_branches);
         self.dialog_key = dialog_key.or(self.dialog_key.take());
         self.limits.tighten(limits);
         self.ceilings.extend(ceilings);
@@ -82,6 +84,7 @@ impl Policy {
             upstream_proxy,
             rules,
             credentials,
+            headers,
         } = network;
         let ours = &mut self.network;
         ours.allow.extend(allow);
@@ -95,6 +98,7 @@ impl Policy {
         ours.ca_files.extend(ca_files);
         ours.rules.extend(rules);
         ours.credentials.extend(credentials);
+        ours.headers.extend(headers);
         // The last proxy wins, unless the administrator has set one.
         let proxies = ours.upstream_proxy.take().into_iter().chain(upstream_proxy);
         ours.upstream_proxy = proxies.max_by_key(|rule| rule.origin.tier == Tier::Managed);

@@ -21,6 +21,8 @@ pub struct Policy {
     pub network: Network,
     pub environment: Environment,
     pub git_keys: Vec<Rule<GitKey>>,
+    /// Each layer's list. A branch has to match all.
+    pub push_branches: Vec<Rule<Vec<String>>>,
     pub dialog_key: Option<Rule<DialogKey>>,
     pub limits: Limits,
     pub ceilings: Vec<Rule<Ceiling>>,
@@ -53,6 +55,11 @@ impl Policy {
     /// The name and the `[builtin]` table of each included profile, in the order of inclusion.
     pub fn profiles(&self) -> impl Iterator<Item = (&'static str, &Builtin)> {
         self.builtins.iter().filter_map(|rule| Some((rule.value.profile?, &rule.value)))
+    }
+
+    /// The origin of the profile that asks for `broker`, if one does.
+    pub fn broker(&self, broker: crate::builtin::Broker) -> Option<&Origin> {
+        self.builtins.iter().find(|rule| rule.value.broker == Some(broker)).map(|rule| &rule.origin)
     }
 
     pub fn dialog_key(&self) -> DialogKey {
@@ -142,10 +149,12 @@ impl Policy {
             list("network.ca_files", &network.ca_files, path),
             list("network.upstream_proxy", &network.upstream_proxy, ToString::to_string),
             list("network.rule", &network.rules, ToString::to_string),
+            list("network.header", &network.headers, |it| format!("{} {}", it.host, it.name)),
             list("credential", &network.credentials, ToString::to_string),
             list("environment.pass", &self.environment.pass, ToString::to_string),
             list("environment.set", &self.environment.set, assignment),
             list("git.keys", &self.git_keys, ToString::to_string),
+            list("git.push_branches", &self.push_branches, |names| names.join(" ")),
             list("terminal.key", &self.dialog_key, ToString::to_string),
             list("limits.memory", &self.limits.memory, |bytes| format!("{bytes} bytes")),
             list("limits.processes", &self.limits.processes, ToString::to_string),

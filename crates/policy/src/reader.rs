@@ -9,9 +9,8 @@ use crate::file::{self, Located, PolicyFile, Strings};
 use crate::layer::Layer;
 use crate::limits::{self, Limits};
 use crate::policy::{Filesystem, Policy};
-use crate::risk::is_open_to_anyone;
 use crate::values;
-use jail_spec::network::{Credential, Host, HostRule, Network, RequestRule, SecretSource};
+use jail_spec::network::{Header, Host, HostRule, Network, RequestRule};
 use jail_spec::write_rules::Selector;
 use jail_spec::{Explain, Origin, Rule, RuleError, Tier};
 use std::path::PathBuf;
@@ -20,8 +19,6 @@ use std::path::PathBuf;
 pub const MAX_POLICY_BYTES: usize = 1 << 20;
 const FORMAT_VERSION: u32 = 1;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-/// A command line with one of these would mean something else to a shell than to `jail`.
-const SHELL_SYNTAX: [char; 10] = ['\'', '"', '\\', '$', '`', '|', '&', ';', '<', '>'];
 
 type Result<T, E = RuleError> = std::result::Result<T, E>;
 
@@ -37,7 +34,7 @@ impl Layer {
     }
 }
 
-struct LayerReader<'a> {
+pub(crate) struct LayerReader<'a> {
     origin: Origin,
     line_ends: Vec<usize>,
     dirs: &'a Dirs,
@@ -69,6 +66,7 @@ impl LayerReader<'_> {
             network: self.network(file.network, file.credential)?,
             environment: self.environment(file.environment)?,
             git_keys: self.rules(file.git.keys, str::parse)?,
+            push_branches: Vec::from_iter(file.git.push_branches.map(|list| self.locate(list))),
             dialog_key: self.optional_rule(file.terminal.key, str::parse)?,
             limits: self.limits(file.limits)?,
             ..Policy::default()
@@ -124,6 +122,7 @@ impl LayerReader<'_> {
             ca_files: self.rules(table.ca_files, |text| self.path(text))?,
             upstream_proxy: self.optional_rule(table.upstream_proxy, values::parse_proxy)?,
             rules: request_rules.collect::<Result<_>>()?,
+            headers: table.header.into_iter().map(|it| self.header(it)).collect::<Result<_>>()?,
             credentials: credentials.collect::<Result<_>>()?,
         })
     }
@@ -137,47 +136,21 @@ impl LayerReader<'_> {
         }))
     }
 
-    fn credential(&self, table: Located<file::CredentialTable>) -> Result<Rule<Credential>> {
-        let Rule { value: table, origin } = self.locate(table);
-        let env = self.rule(table.env, values::variable_name)?.value;
-        let mut sources = Vec::new();
-        match (table.file, table.command) {
-            (None, None) => {}
-            (Some(path), None) => {
-                sources.push(SecretSource::File(self.rule(path, |text| self.path(text))?.value));
-            }
-            (None, Some(command)) => sources.push(SecretSource::Command(self.command(command)?)),
-            (Some(_), Some(_)) => return Err(origin.error(FormatError::TwoSecretSources)),
+    fn header(&self, table: Located<file::HeaderTable>) -> Result<Rule<Header>> {
+        let Rule { value: file::HeaderTable { host, name, value }, origin } = self.locate(table);
+        if origin.tier != Tier::Managed {
+            return Err(origin.error(FormatError::UnmanagedHeader));
         }
-        // A profile can't know where the user keeps the secret, so it tries the variable first.
-        if sources.is_empty() || origin.tier.is_builtin() {
-            sources.insert(0, SecretSource::Variable(env.clone()));
+        let name = name.to_ascii_lowercase();
+        let is_valid = !name.is_empty()
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+            && !["connection", "content-length", "host", "transfer-encoding", "upgrade"]
+                .contains(&&*name)
+            && value.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+        if !is_valid {
+            return Err(origin.error(FormatError::Header));
         }
-        let mut hosts = Vec::new();
-        for text in table.hosts {
-            let host = self.rule(text, str::parse::<HostRule>)?;
-            if is_open_to_anyone(&host.value.pattern) {
-                return Err(host.origin.error(ValueError::OpenCredentialHost(host.value)));
-            }
-            hosts.push(host.value);
-        }
-        let prefix = self.optional_rule(table.prefix, values::parse_prefix)?.map(|rule| rule.value);
-        Ok(origin.rule(Credential { env, sources, hosts, prefix, login: false }))
-    }
-
-    fn command(&self, command: Located<file::SecretCommand>) -> Result<Vec<String>> {
-        let Rule { value: command, origin } = self.locate(command);
-        let words: Vec<String> = match command {
-            file::SecretCommand::Line(line) if line.contains(SHELL_SYNTAX) => {
-                return Err(origin.error(ValueError::Command));
-            }
-            file::SecretCommand::Line(line) => line.split_whitespace().map(str::to_owned).collect(),
-            file::SecretCommand::Words(words) => words,
-        };
-        if words.is_empty() || words.iter().any(|word| word.contains('\0')) {
-            return Err(origin.error(ValueError::Command));
-        }
-        Ok(words)
+        Ok(origin.rule(Header { host: self.rule(host, str::parse)?.value, name, value }))
     }
 
     fn environment(&self, table: file::EnvironmentTable) -> Result<Environment> {
@@ -240,11 +213,11 @@ impl LayerReader<'_> {
         Origin { line: Some(line), ..self.origin.clone() }
     }
 
-    fn locate<T>(&self, Located(value): Located<T>) -> Rule<T> {
+    pub(crate) fn locate<T>(&self, Located(value): Located<T>) -> Rule<T> {
         self.origin_at(value.span().start).rule(value.into_inner())
     }
 
-    fn rule<T, E: Explain>(
+    pub(crate) fn rule<T, E: Explain>(
         &self,
         text: Located<String>,
         parse: impl Fn(&str) -> Result<T, E>,
@@ -254,7 +227,7 @@ impl LayerReader<'_> {
         Ok(Rule { value, origin })
     }
 
-    fn optional_rule<T, E: Explain>(
+    pub(crate) fn optional_rule<T, E: Explain>(
         &self,
         text: Option<Located<String>>,
         parse: impl Fn(&str) -> Result<T, E>,
@@ -271,7 +244,7 @@ impl LayerReader<'_> {
     }
 
     /// Reads a list whose absence means something other than an empty one.
-    fn optional_list<T, E: Explain>(
+    pub(crate) fn optional_list<T, E: Explain>(
         &self,
         texts: Option<Strings>,
         parse: impl Fn(&str) -> Result<T, E>,
@@ -291,7 +264,7 @@ impl LayerReader<'_> {
         ports.into_iter().map(|port| self.positive(port)).collect()
     }
 
-    fn path(&self, text: &str) -> Result<PathBuf, ValueError> {
+    pub(crate) fn path(&self, text: &str) -> Result<PathBuf, ValueError> {
         values::parse_path(text, self.dirs)
     }
 }

@@ -15,6 +15,7 @@
 #![forbid(unsafe_code)]
 
 mod error;
+mod forge;
 mod git;
 mod host;
 mod jj;
@@ -25,10 +26,11 @@ mod specs;
 mod workspace;
 
 pub use error::{Error, IndexDamage, UnfitProject};
+pub use forge::Forge;
 pub use git::HookConfig;
 pub use git::TopRepository;
 pub use host::{HostPaths, SensitivePaths, is_kernel, trace};
-pub use layout::{Extras, Layout, Places, STAND_IN, SharedCaches, known_hosts};
+pub use layout::{Extras, Layout, Places, STAND_IN, SharedCaches, dotenv, known_hosts};
 pub use policy::{
     Loaded, MANAGED_DIR, ProjectFile, Request, ResolvedPolicy, lint, load, load_alone,
 };

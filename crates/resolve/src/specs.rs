@@ -5,6 +5,7 @@ use crate::host::HostPaths;
 use crate::layout::Layout;
 use crate::policy::ResolvedPolicy;
 use crate::workspace::Workspace;
+use jail_spec::forge::ForgeSpec;
 use jail_spec::network::{RegistrySpec, listen_addresses};
 use jail_spec::write_rules::Area;
 use jail_spec::{
@@ -94,7 +95,11 @@ impl Specs<'_> {
         }
     }
 
-    pub fn egress(&self, registries: Vec<RegistrySpec>) -> Result<EgressSpec, Error> {
+    pub fn egress(
+        &self,
+        registries: Vec<RegistrySpec>,
+        forge: ForgeSpec,
+    ) -> Result<EgressSpec, Error> {
         let Specs { host, policy, workspace, layout, .. } = *self;
         let mut network = policy.network.clone();
         if self.mechanisms.network.is_shared() {
@@ -113,6 +118,7 @@ impl Specs<'_> {
             host_ceilings,
             registries,
             github,
+            forge,
             push_remote: match github {
                 Some(_) => workspace.push_remote(host)?,
                 None => PushRemote::None,

@@ -3,6 +3,7 @@
 //! It connects to [`ASK_PORT`](crate::network::address::ASK_PORT). The egress process reads the
 //! request, within limits, and passes it on. A request grants nothing: only the user does.
 
+use crate::forge::{Service, SshRemote};
 use crate::git_config::GitKey;
 use crate::network::HostRule;
 use crate::raw_path;
@@ -66,6 +67,11 @@ pub enum Request {
     HasImage,
     /// That image, which follows the answer and is given once.
     Image,
+    /// A signature for this commit or tag, which follows the answer.
+    Sign(Vec<u8>),
+    /// A conversation with the project's remote. After a grant, git's own bytes go out. What comes
+    /// back is pieces, each after its length in four bytes, and after an empty one the last answer.
+    Git(SshRemote, Service),
 }
 
 /// Each text is printable.

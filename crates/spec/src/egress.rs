@@ -1,6 +1,7 @@
-//! Everything that the egress process needs. It names secrets and holds none of them.
+//! Everything that the egress process needs. It holds no secret, apart from a login in git's config.
 
 use crate::Rule;
+use crate::forge::ForgeSpec;
 use crate::network::{HostRule, KnownHost, Network, RegistrySpec};
 use serde::Deserialize;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ pub struct EgressSpec {
     pub github: Option<GitHubAccess>,
     /// The project's push remote as it stood at launch, unless a jailed command chose it.
     pub push_remote: PushRemote,
+    pub forge: ForgeSpec,
     /// `PATH`, less anything that the jail can write.
     pub search_path: Vec<PathBuf>,
     /// The trees that a jailed command can have written to.

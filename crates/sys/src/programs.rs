@@ -3,9 +3,12 @@
 
 use crate::search_path;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, PipeReader, Read};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -122,13 +125,28 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command, stderr: Stderr) -> io::Result<Running> {
+        Running::start_reading(command, stderr, Stdio::null())
+    }
+
+    /// The same, with `input` as its standard input.
+    pub fn start_with_input(
+        command: &mut Command,
+        stderr: Stderr,
+        input: &[u8],
+    ) -> io::Result<Running> {
+        let file = File::from(memfd_create("input", MemfdFlags::CLOEXEC)?);
+        file.write_all_at(input, 0)?;
+        Running::start_reading(command, stderr, file.into())
+    }
+
+    fn start_reading(command: &mut Command, stderr: Stderr, input: Stdio) -> io::Result<Running> {
         let (output, writer) = io::pipe()?;
         let errors = match stderr {
             Stderr::WithOutput => writer.try_clone()?.into(),
             Stderr::Discarded => Stdio::null(),
         };
         crate::process::end_with_parent(command);
-        let child = command.stdin(Stdio::null()).stdout(writer).stderr(errors).spawn();
+        let child = command.stdin(input).stdout(writer).stderr(errors).spawn();
         command.stdout(Stdio::null()).stderr(Stdio::null()); // Closes our ends of the pipe.
         Ok(Running { child: child?, output })
     }

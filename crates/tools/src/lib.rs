@@ -7,4 +7,5 @@
 pub mod agent;
 pub mod direnv;
 mod document;
+pub mod models;
 pub mod registries;

@@ -41,9 +41,8 @@ fn a_run_changes_neither_the_store_nor_another_project() {
 fn pnpm_installs_inside_from_a_store_that_an_earlier_run_filled() {
     let world = World::new().with_node();
     project(&world, ".");
-    let install = format!(
-        "rm -rf node_modules; {INSTALL} --store-dir .store >&2; node_modules/.bin/tool"
-    );
+    let install =
+        format!("rm -rf node_modules; {INSTALL} --store-dir .store >&2; node_modules/.bin/tool");
     for _ in 0..2 {
         let output = world.inside(&install);
         assert_eq!(output.says(&["entry points .bin/tool"]).ok(), "stock");

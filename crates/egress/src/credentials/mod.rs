@@ -1,27 +1,32 @@
 //! Secrets stay here. The jail holds placeholders, which are swapped on the way out.
 
+pub mod aws;
+mod declared;
+mod git_login;
 mod headers;
 mod mask;
 mod registry_login;
-mod secret;
 mod websocket;
 
 pub use headers::query_names;
 pub use mask::Echoes;
-pub use secret::CredentialError;
 pub use websocket::relay_websocket;
 
 use crate::body::Body;
+use crate::broker::Broker;
 use crate::route::Route;
+use crate::secret::{self, CredentialError};
+use aws::{AwsRefusal, Scope};
 use bytes::Bytes;
+use declared::{Declared, RefreshError};
 use headers::Form;
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Frame};
 use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue, TRAILER};
 use hyper::{Request, Version};
 use jail_spec::messages::EgressEnvironment;
-use jail_spec::network::{Credential, Endpoint, RegistrySpec};
-use jail_spec::{EgressSpec, Event, Kind, Notice, Origin, Rule};
+use jail_spec::network::{AWS_VARIABLES, CredentialKind, Endpoint, RegistrySpec};
+use jail_spec::{EgressSpec, Event, Kind, Notice, Origin};
 use jail_sys::programs::Programs;
 use secrecy::{ExposeSecret, SecretString};
 use std::sync::Arc;
@@ -51,12 +56,8 @@ pub struct Credentials {
     /// Later ones first, so that the user's own beat a profile's.
     declared: Vec<Declared>,
     logins: Vec<Login>,
-}
-
-struct Declared {
-    rule: Rule<Credential>,
-    placeholder: String,
-    secret: Option<SecretString>,
+    /// The host of the project's remote, and its `Authorization` value.
+    git_login: Option<(Endpoint, SecretString)>,
 }
 
 /// A registry's login from the user's tool settings. Nothing inside stands for it.
@@ -78,7 +79,7 @@ impl Declared {
     }
 
     fn header(&self, form: &Form) -> Option<HeaderValue> {
-        sensitive(&form.with(self.secret.as_ref()?.expose_secret()))
+        sensitive(&form.with(self.secret()?.expose_secret()))
     }
 }
 
@@ -90,7 +91,7 @@ impl Credentials {
     ) -> Result<Self, CredentialError> {
         let rules = &spec.network.credentials;
         let mut declared = Vec::new();
-        for rule in rules.iter().rev() {
+        for (number, rule) in rules.iter().enumerate().rev() {
             let env = &rule.value.env;
             let secret = secret::read(rule, programs, &mut environment.notices)?;
             let known = environment.variables.iter().find(|(name, _)| name == env);
@@ -99,10 +100,20 @@ impl Credentials {
                 let prefix = namesakes.filter_map(|other| other.value.prefix.as_deref()).next();
                 secret::placeholder(env, prefix, secret.as_ref())
             });
-            if known.is_none() && secret.is_some() {
-                environment.variables.push((env.clone(), placeholder.clone()));
+            match &rule.value.kind {
+                _ if known.is_some() || secret.is_none() => {}
+                CredentialKind::Key => {
+                    environment.variables.push((env.clone(), placeholder.clone()))
+                }
+                CredentialKind::Aws { .. } => {
+                    let values = [aws::PLACEHOLDER_ID.to_owned(), placeholder.clone()];
+                    environment
+                        .variables
+                        .extend(AWS_VARIABLES.map(String::from).into_iter().zip(values));
+                }
+                CredentialKind::Added => {}
             }
-            declared.push(Declared { rule: rule.clone(), placeholder, secret });
+            declared.push(Declared::new(rule.clone(), number, placeholder, secret));
         }
         let mut logins = Vec::new();
         for registry in spec.registries.iter().filter(|registry| registry.url.secure) {
@@ -120,7 +131,8 @@ impl Credentials {
             }
             logins.push(Login { registry: registry.clone(), authorization: authorization.into() });
         }
-        Ok(Credentials { declared, logins })
+        let git_login = git_login::find(&spec.forge, programs, &mut environment.notices);
+        Ok(Credentials { declared, logins, git_login })
     }
 
     fn declared_for(&self, target: &Endpoint) -> impl Iterator<Item = &Declared> {
@@ -131,7 +143,40 @@ impl Credentials {
     }
 
     fn present_for(&self, target: &Endpoint) -> impl Iterator<Item = &Declared> {
-        self.declared_for(target).filter(|declared| declared.secret.is_some())
+        self.declared_for(target).filter(|declared| declared.is_present() && !declared.is_aws())
+    }
+
+    /// Reads again each of this host's secrets that is due.
+    pub async fn refresh(&self, target: &Endpoint, broker: &Broker) -> Result<(), RefreshError> {
+        for declared in self.declared_for(target).filter(|declared| declared.is_present()) {
+            declared.refresh(broker).await?;
+        }
+        Ok(())
+    }
+
+    /// Signs the request if it was signed with the placeholder. This has to be its last change.
+    pub async fn sign_for_aws(
+        &self,
+        route: &Route,
+        request: &mut Request<Body>,
+    ) -> Result<Option<Event>, AwsRefusal> {
+        let authorization = request.headers().get(AUTHORIZATION);
+        if authorization.is_none() && self.signs_for(&route.target) {
+            return Err(AwsRefusal::Unsigned);
+        }
+        let Some(scope) = authorization.and_then(aws_scope) else { return Ok(None) };
+        let keys =
+            self.declared_for(&route.target).find_map(|declared| match &declared.rule.value.kind {
+                CredentialKind::Aws { services, regions }
+                    if route.secure && scope.is_within(services, regions) =>
+                {
+                    Some((declared, declared.aws_keys()?))
+                }
+                _ => None,
+            });
+        let (declared, keys) = keys.ok_or_else(|| scope.refusal())?;
+        aws::sign_again(keys, &scope, route, request).await?;
+        Ok(Some(declared.used(&route.target)))
     }
 
     /// The user's own before a profile's, and of those the one that is declared first.
@@ -144,8 +189,16 @@ impl Credentials {
         self.declared_for(target).next().is_some()
     }
 
+    pub fn adds_login_at(&self, target: &Endpoint) -> bool {
+        self.logins.iter().any(|login| login.registry.url.endpoint == *target)
+    }
+
+    pub fn signs_for(&self, target: &Endpoint) -> bool {
+        self.declared_for(target).any(Declared::is_aws)
+    }
+
     pub fn has_secret_for(&self, target: &Endpoint) -> bool {
-        self.present_for(target).next().is_some()
+        self.declared_for(target).any(Declared::is_present)
     }
 
     /// Whether anybody else's credential is refused at `target`.
@@ -172,7 +225,8 @@ impl Credentials {
         }
         let mut swaps = Vec::new();
         for (name, value) in request.headers() {
-            if value.is_empty() || !headers::carries_credential(name, value) {
+            let is_to_be_signed = name == AUTHORIZATION && aws_scope(value).is_some();
+            if value.is_empty() || is_to_be_signed || !headers::carries_credential(name, value) {
                 continue;
             }
             let swap = self.present_for(target).find_map(|credential| {
@@ -207,15 +261,34 @@ impl Credentials {
         for swap in &swaps {
             request.headers_mut().remove(&swap.header);
         }
+        let mut uses = Vec::new();
+        let git_login = self.git_login.as_ref().filter(|(host, _)| host == target && route.secure);
+        let is_added = |declared: &&Declared| declared.rule.value.kind == CredentialKind::Added;
+        if let Some(credential) = self.present_for(target).find(is_added).filter(|_| route.secure) {
+            swaps = vec![Swap {
+                header: AUTHORIZATION,
+                form: Form::After("Bearer ".into()),
+                credential,
+            }];
+        }
         match (token, self.preferred_for(target)) {
             (Token::Withheld, _) => swaps.clear(),
+            (Token::AddedForGit, _) if swaps.is_empty() && git_login.is_some() => {
+                let value = git_login.and_then(|(_, login)| sensitive(login.expose_secret()));
+                request.headers_mut().remove(AUTHORIZATION);
+                request.headers_mut().extend(value.map(|value| (AUTHORIZATION, value)));
+                uses.push(Event::allow(
+                    Kind::Credential,
+                    target,
+                    "git's login for the project's remote",
+                ));
+            }
             (Token::AddedForGit, Some(credential)) if swaps.is_empty() && route.secure => {
                 let form = Form::Password("x-access-token".into());
                 swaps.push(Swap { header: AUTHORIZATION, form, credential });
             }
             _ => {}
         }
-        let mut uses = Vec::new();
         for Swap { header, form, credential } in swaps {
             if let Some(value) = credential.header(&form) {
                 request.headers_mut().extend([(header, value)]);
@@ -276,9 +349,11 @@ impl Credentials {
         target: &Endpoint,
         proxy_login: Option<HeaderValue>,
     ) -> Option<Arc<Echoes>> {
-        let declared = self.present_for(target).filter_map(|declared| declared.secret.as_ref());
         let mut secrets: Vec<String> =
-            declared.map(|secret| secret.expose_secret().into()).collect();
+            self.declared_for(target).flat_map(Declared::texts).collect();
+        for (_, login) in self.git_login.iter().filter(|(host, _)| host == target) {
+            secrets.extend(headers::secrets_in(login.expose_secret()));
+        }
         for login in self.logins.iter().filter(|login| login.registry.url.endpoint == *target) {
             secrets.extend(headers::secrets_in(login.authorization.expose_secret()));
         }
@@ -290,6 +365,10 @@ impl Credentials {
         }
         Some(Arc::new(Echoes::of(&secrets)))
     }
+}
+
+fn aws_scope(authorization: &HeaderValue) -> Option<Scope> {
+    Scope::parse(authorization.to_str().ok()?)
 }
 
 fn data_only(frame: Frame<Bytes>) -> Frame<Bytes> {

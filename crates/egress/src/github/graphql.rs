@@ -80,6 +80,9 @@ const ELSEWHERE: [&str; 16] = [
     "topRepositories",
     "watching",
 ];
+/// Those of them that change a branch.
+const MOVING_BRANCHES: [&str; 3] =
+    ["enablePullRequestAutoMerge", "mergePullRequest", "updatePullRequestBranch"];
 
 /// Fields that lead from a repository to its own files.
 const FILES_OF_A_REPOSITORY: [&str; 7] =
@@ -231,7 +234,9 @@ impl<'a> Operation<'a> {
     fn mutation(&self, name: &str, arguments: &Value) -> Result<Vec<Claim>, GitHubRefusal> {
         let refuse = || self.project.refuse(&format!("the mutation `{name}`"));
         let mut claims = Vec::new();
-        let allowed = self.project.may_push && MUTATIONS.contains(&name);
+        let allowed = self.project.may_push
+            && MUTATIONS.contains(&name)
+            && (self.project.may_merge || !MOVING_BRANCHES.contains(&name));
         if !allowed || collect_ids(&arguments["input"], &mut claims).is_none() || claims.is_empty()
         {
             return Err(refuse());
@@ -250,7 +255,7 @@ impl<'a> Operation<'a> {
                 .ok_or_else(|| outside(name)),
             "node" => Ok(Some(Claim::InProject(argument("id")?.to_owned()))),
             "search" => match searched_repository(argument("query")?) {
-                Some(only) if Some(&only) == self.project.repository.as_ref() => Ok(None),
+                Some(only) if self.project.is(&only.owner, &only.name) => Ok(None),
                 Some(other) => Ok(Some(Claim::Public(other))),
                 None => Err(outside(name)),
             },
@@ -323,7 +328,7 @@ fn collect_ids(input: &Value, claims: &mut Vec<Claim>) -> Option<()> {
 }
 
 /// The one repository to which a search is confined.
-fn searched_repository(search: &str) -> Option<Repository> {
+pub fn searched_repository(search: &str) -> Option<Repository> {
     let lower = search.to_ascii_lowercase();
     let scopes: usize =
         ["repo:", "org:", "user:", "owner:"].iter().map(|scope| lower.matches(scope).count()).sum();

@@ -1,15 +1,14 @@
 //! Asks GitHub what an id stands for. Ids are opaque, so nothing else can tell.
 
 use super::graphql::Claim;
-use super::project::{API, GitHubRefusal, Project, Repository};
-use crate::body::{self, Body};
+use super::project::{GitHubRefusal, Project, Repository};
+use super::site::Site;
+use crate::body;
 use crate::credentials::Credentials;
-use crate::route::Route;
 use crate::sync::lock;
 use crate::upstream::Upstream;
 use hyper::Request;
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE};
-use jail_spec::network::Endpoint;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION};
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::sync::{Mutex, OnceLock};
@@ -31,10 +30,7 @@ const NODE_KINDS: [&str; 6] = [
 pub struct Api<'a> {
     pub upstream: &'a Upstream,
     pub credentials: &'a Credentials,
-}
-
-pub fn api_route() -> Option<Route> {
-    Some(Route { target: Endpoint::parse(API, 443).ok()?, secure: true })
+    pub site: &'a Site,
 }
 
 #[derive(Default)]
@@ -56,17 +52,21 @@ impl Lookup {
             return Ok(());
         }
         let own = project.repository.as_ref();
+        if let Claim::Public(other) = &claim
+            && describe(api, other, false).await.is_none()
+        {
+            self.learn_new_name(api, project).await;
+            let is_own = project.is(&other.owner, &other.name);
+            return if is_own { Ok(()) } else { Err(GitHubRefusal::NotPublic(other.clone())) };
+        }
         let holds = match (&claim, own) {
-            (Claim::Public(other), _) => describe(api, other, false).await.is_some(),
+            (Claim::Public(_), _) => true,
             (Claim::IsProject(id), Some(own)) => self.id(api, own).await == Some(id),
             (Claim::InProject(id), Some(own)) => self.holds(api, own, id).await == Some(true),
             (_, None) => false,
         };
         if !holds {
-            return Err(match claim {
-                Claim::Public(other) => GitHubRefusal::NotPublic(other),
-                _ => project.refuse("an id that can't be tied to the repository"),
-            });
+            return Err(project.refuse("an id that can't be tied to the repository"));
         }
         let mut confirmed = lock(&self.confirmed);
         if confirmed.len() >= MAX_REMEMBERED {
@@ -74,6 +74,18 @@ impl Lookup {
         }
         confirmed.insert(claim);
         Ok(())
+    }
+
+    /// `gh` uses the name that GitHub answers with, whatever the remote still says.
+    pub async fn learn_new_name(&self, api: Api<'_>, project: &Project) {
+        if let (Some(own), None) = (&project.repository, project.renamed.get())
+            && let Some(found) = describe(api, own, true).await
+        {
+            let name = found["full_name"].as_str().and_then(|name| name.split_once('/'));
+            project
+                .renamed
+                .get_or_init(|| name.and_then(|(owner, name)| Repository::new(owner, name)));
+        }
     }
 
     pub async fn has_number(&self, api: Api<'_>, own: &Repository, number: &str) -> bool {
@@ -111,23 +123,40 @@ impl Lookup {
 
 async fn query(api: Api<'_>, query: &str, variables: Value) -> Option<Value> {
     let body = json!({ "query": query, "variables": variables }).to_string();
-    let request = Request::post("/graphql").header(CONTENT_TYPE, "application/json");
-    let mut answer = ask(api, request.body(body::whole(body)).ok()?, true).await?;
+    let mut answer = ask(api, api.site.api_path("/graphql"), Some(body), true).await?;
     answer.get_mut("data").map(Value::take)
 }
 
 /// Without the token, only a public repository has a description.
 async fn describe(api: Api<'_>, repository: &Repository, with_token: bool) -> Option<Value> {
-    let request = Request::get(format!("/repos/{repository}")).body(body::whole("")).ok()?;
-    ask(api, request, with_token).await.filter(|found| with_token || found["private"] != true)
+    let found =
+        ask(api, api.site.api_path(&format!("/repos/{repository}")), None, with_token).await;
+    found.filter(|found| with_token || found["private"] != true)
 }
 
-async fn ask(api: Api<'_>, mut request: Request<Body>, with_token: bool) -> Option<Value> {
-    let route = api_route()?;
-    if with_token {
-        request.headers_mut().insert(AUTHORIZATION, api.credentials.bearer_for(&route)?);
+/// It follows one redirect within the API, which is how a renamed repository answers.
+async fn ask(
+    api: Api<'_>,
+    mut path: String,
+    post: Option<String>,
+    with_token: bool,
+) -> Option<Value> {
+    let route = api.site.api_route()?;
+    for _ in 0..2 {
+        let request = match post {
+            Some(_) => Request::post(&path).header(CONTENT_TYPE, "application/json"),
+            None => Request::get(&path),
+        };
+        let mut request = request.body(body::whole(post.clone().unwrap_or_default())).ok()?;
+        if with_token {
+            request.headers_mut().insert(AUTHORIZATION, api.credentials.bearer_for(&route)?);
+        }
+        let response = api.upstream.fetch(&route, request).await?;
+        if response.status().is_success() {
+            return serde_json::from_slice(response.body()).ok();
+        }
+        let moved = crate::url::parse(response.headers().get(LOCATION)?.to_str().ok()?)?;
+        path = Some(moved).filter(|url| url.endpoint == route.target)?.path;
     }
-    let response =
-        api.upstream.fetch(&route, request).await.filter(|answer| answer.status().is_success())?;
-    serde_json::from_slice(response.body()).ok()
+    None
 }

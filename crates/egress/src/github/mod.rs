@@ -4,36 +4,31 @@ mod graphql;
 mod lookup;
 mod paths;
 mod project;
-
-pub use lookup::Api;
+mod site;
 
 use crate::body::{self, Body};
 use crate::credentials::{Credentials, Token};
 use crate::request_rules::RequestPath;
 use crate::route::Route;
+use crate::upstream::Upstream;
 use hyper::Request;
 use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
+use jail_spec::network::Endpoint;
 use jail_spec::{EgressSpec, GitHubAccess, Notice, PushRemote};
-use lookup::Lookup;
+use lookup::{Api, Lookup};
 use paths::Verdict;
-use project::{API, GitHubRefusal, Project, Repository, WEB};
+use project::{API, GitHubRefusal, Project, Repository};
 use serde_json::Value;
+use site::Site;
 use std::time::Duration;
 
-const CONTENT: [&str; 2] = ["codeload.github.com", "raw.githubusercontent.com"];
 const MAX_BODY: usize = 1 << 20;
 const BODY_TIME: Duration = Duration::from_secs(30);
 
 pub struct GitHub {
     project: Project,
     lookup: Lookup,
-}
-
-pub fn serves(route: &Route) -> bool {
-    let host = route.target.host.as_str();
-    route.secure
-        && route.target.port == 443
-        && (host == WEB || host == API || CONTENT.contains(&host))
+    site: Site,
 }
 
 impl GitHub {
@@ -43,12 +38,13 @@ impl GitHub {
         notices: &mut Vec<Notice>,
     ) -> Option<Self> {
         let may_push = spec.github? == GitHubAccess::Push;
+        let site = Site::new(spec.forge.enterprise.as_deref());
         let repository = match &spec.push_remote {
-            PushRemote::Url(url) => Repository::from_remote(url),
+            PushRemote::Url(url) => Repository::from_remote(url, &site.web),
             PushRemote::None | PushRemote::AddedByARun => None,
         };
-        let has_token =
-            lookup::api_route().is_some_and(|api| credentials.has_secret_for(&api.target));
+        let has_token = spec.forge.login.is_some()
+            || site.api_route().is_some_and(|api| credentials.has_secret_for(&api.target));
         let cannot_push = |why: &str| Notice::new(format!("profile github-push can't push: {why}"));
         if spec.push_remote == PushRemote::AddedByARun {
             let text =
@@ -67,10 +63,25 @@ impl GitHub {
                     .with_remedy("run `gh auth login`, or set GH_TOKEN"),
             );
         }
-        Some(GitHub { project: Project { repository, may_push }, lookup: Lookup::default() })
+        let may_merge = spec.forge.branches.is_empty();
+        let project = Project { repository, may_push, may_merge, renamed: Default::default() };
+        Some(GitHub { project, lookup: Lookup::default(), site })
     }
 
-    /// Decides a request to a host that this profile [`serves`]. An error is the reason to refuse.
+    pub fn serves(&self, route: &Route) -> bool {
+        self.site.serves(route)
+    }
+
+    /// It redirects logs, archives and assets to storage. The pages of github.com can redirect anywhere.
+    pub fn api(&self) -> Option<Endpoint> {
+        self.site.api_route().map(|route| route.target)
+    }
+
+    pub fn api_at<'a>(&'a self, upstream: &'a Upstream, credentials: &'a Credentials) -> Api<'a> {
+        Api { upstream, credentials, site: &self.site }
+    }
+
+    /// Decides a request to a host that this profile serves. An error is the reason to refuse.
     /// Where a rule of the user's lets the request through, its body is left unread.
     pub async fn judge(
         &self,
@@ -80,15 +91,21 @@ impl GitHub {
         request: &mut Request<Body>,
         is_lifted: bool,
     ) -> Result<Token, GitHubRefusal> {
-        let mut segments = path.segments();
+        let (host, mut segments) =
+            self.site.as_public(route.target.host.as_str(), &path.segments());
+        if let (API, ["repos", owner, name, ..]) = (host, &segments[..])
+            && !self.project.is(owner, name)
+        {
+            self.lookup.learn_new_name(api, &self.project).await;
+        }
         // Later pages of a list, and a renamed repository, are addressed by number.
         if let (Some(own), API, ["repositories", number, ..]) =
-            (&self.project.repository, route.target.host.as_str(), &segments[..])
+            (&self.project.repository, host, &segments[..])
             && self.lookup.has_number(api, own, number).await
         {
             segments.splice(..2, ["repos", &own.owner, &own.name]);
         }
-        let (host, method) = (route.target.host.as_str(), request.method().as_str());
+        let method = request.method().as_str();
         match paths::judge(&self.project, host, method, &segments, request.uri().query()) {
             Verdict::Allow(token) => Ok(token),
             Verdict::Refuse(what) => Err(self.project.refuse(what)),

@@ -1,7 +1,9 @@
 //! Git and REST requests, which their method and path decide.
 
+use super::graphql::searched_repository;
 use super::project::{API, Project, WEB};
 use crate::credentials::Token;
+use percent_encoding::percent_decode_str;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -35,6 +37,11 @@ pub fn judge(
 ) -> Verdict {
     let reads = matches!(method, "GET" | "HEAD");
     match (host, path) {
+        (API, ["search", "code" | "commits" | "issues"])
+            if reads && searches_only(project, query) =>
+        {
+            Verdict::Allow(Token::AsSent)
+        }
         (API, _) => rest(project, method, path),
         (WEB, [owner, name, rest @ ..]) => {
             let own = project.is(owner, name.strip_suffix(".git").unwrap_or(name));
@@ -44,6 +51,23 @@ pub fn judge(
         _ if reads => Verdict::Allow(Token::Withheld),
         _ => Verdict::Refuse("a write"),
     }
+}
+
+fn searches_only(project: &Project, query: Option<&str>) -> bool {
+    let mut searches = query.unwrap_or_default().split(['&', ';']).filter(|pair| !pair.is_empty());
+    let is_plain = |pair: &&str| {
+        ["order=", "page=", "per_page=", "sort=", "advanced_search="]
+            .iter()
+            .any(|it| pair.starts_with(it))
+    };
+    let search = searches
+        .clone()
+        .find_map(|pair| pair.strip_prefix("q="))
+        .unwrap_or_default()
+        .replace('+', " ");
+    let only = searched_repository(&percent_decode_str(&search).decode_utf8_lossy());
+    searches.by_ref().filter(|pair| !is_plain(pair)).count() == 1
+        && only.is_some_and(|it| project.is(&it.owner, &it.name))
 }
 
 fn git(own: bool, may_push: bool, method: &str, path: &[&str], query: Option<&str>) -> Verdict {
@@ -83,6 +107,9 @@ fn rest(project: &Project, method: &str, path: &[&str]) -> Verdict {
     let writes = matches!(method, "POST" | "PATCH" | "PUT" | "DELETE");
     match (own, path) {
         (None, ["graphql"]) if method == "POST" => Verdict::GraphQl,
+        (Some(["git", ..] | [_, _, "merge" | "update-branch", ..]), _) if !project.may_merge => {
+            Verdict::Refuse("changing a branch past git.push_branches")
+        }
         (Some(rest), _) if writes && project.may_push && is_collaboration(method, rest) => {
             Verdict::Allow(Token::AsSent)
         }

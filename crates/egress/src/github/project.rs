@@ -1,6 +1,7 @@
 //! The repository to which the token is tied, and the reasons to refuse a request.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 pub const WEB: &str = "github.com";
 pub const API: &str = "api.github.com";
@@ -24,7 +25,7 @@ impl Repository {
         })
     }
 
-    pub fn from_remote(url: &str) -> Option<Self> {
+    pub fn from_remote(url: &str, site: &str) -> Option<Self> {
         let (authority, path) = match url.split_once("://") {
             Some((_, rest)) => rest.split_once('/')?,
             None => url.split_once(':')?,
@@ -32,7 +33,7 @@ impl Repository {
         let host = authority.rsplit('@').next()?.split(':').next()?.to_ascii_lowercase();
         let (owner, name) = path.trim_matches('/').split_once('/')?;
         Repository::new(owner, name.strip_suffix(".git").unwrap_or(name))
-            .filter(|_| matches!(&*host, WEB | "www.github.com" | "ssh.github.com"))
+            .filter(|_| host.trim_start_matches("www.").trim_start_matches("ssh.") == site)
     }
 }
 
@@ -81,11 +82,16 @@ pub enum GitHubRefusal {
 pub struct Project {
     pub repository: Option<Repository>,
     pub may_push: bool,
+    /// A merge or a deletion through the API would get around `push_branches`.
+    pub may_merge: bool,
+    /// What GitHub calls the repository now, once it has been asked.
+    pub renamed: OnceLock<Option<Repository>>,
 }
 
 impl Project {
     pub fn is(&self, owner: &str, name: &str) -> bool {
-        self.repository.is_some() && self.repository == Repository::new(owner, name)
+        let asked = Repository::new(owner, name);
+        asked.is_some() && (self.repository == asked || self.renamed.get() == Some(&asked))
     }
 
     /// The reason for refusing a write.
@@ -102,7 +108,12 @@ impl Project {
 #[cfg(test)]
 impl Project {
     pub fn for_tests(may_push: bool) -> Self {
-        Project { repository: Repository::new("me", "app"), may_push }
+        Project {
+            repository: Repository::new("me", "app"),
+            may_push,
+            may_merge: true,
+            renamed: OnceLock::new(),
+        }
     }
 }
 
@@ -118,7 +129,7 @@ mod tests {
             "ssh://git@ssh.github.com:443/me/app.git",
             "https://user:token@GitHub.com/me/app/",
         ] {
-            assert_eq!(Repository::from_remote(url), Repository::new("me", "app"), "{url}");
+            assert_eq!(Repository::from_remote(url, WEB), Repository::new("me", "app"), "{url}");
         }
         for url in [
             "https://github.com.evil.test/me/app",
@@ -126,7 +137,7 @@ mod tests {
             "https://github.com/me/app/../other",
             "/srv/github.com:me/app",
         ] {
-            assert_eq!(Repository::from_remote(url), None, "{url}");
+            assert_eq!(Repository::from_remote(url, WEB), None, "{url}");
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::session::{REQUEST_TIME, Scope};
 use crate::body::{Body, empty};
 use crate::credentials::{Token, query_names};
-use crate::github::{self, Api};
+use crate::git;
 use crate::refusal::Refusal;
 use crate::request_rules::{self, RequestPath};
 use crate::route::Route;
@@ -124,6 +124,10 @@ pub async fn rules(
     let no_rule = |origin| refuse(format!("no request rule allows it (see {origin})"));
     // First the rules that only restrict, so that a request which they stop causes no look-up.
     network.decide_request(target, passes, true).map_err(no_rule)?;
+    let for_git = git::https::judge(egress, route, &path, request).await;
+    if let Some(token) = for_git.map_err(|why| Refusal::new(&label, why))? {
+        return Ok(token);
+    }
     // A rule for many hosts is meant to restrict, so only one for this very host lifts the profile's.
     let is_lifted = network.rules_for(target).any(|rule| {
         let is_meant = match rule.origin.tier {
@@ -137,8 +141,8 @@ pub async fn rules(
         };
         is_meant && passes(rule)
     });
-    if let Some(profile) = egress.github.as_ref().filter(|_| github::serves(route) && !upgrading) {
-        let api = Api { upstream: &egress.upstream, credentials: &egress.credentials };
+    if let Some(profile) = egress.github.as_ref().filter(|it| it.serves(route) && !upgrading) {
+        let api = profile.api_at(&egress.upstream, &egress.credentials);
         match profile.judge(api, route, &path, request, is_lifted).await {
             Ok(Token::Withheld) | Err(_) if is_lifted => {}
             verdict => return verdict.map_err(|why| refuse(why.to_string())),

@@ -8,11 +8,11 @@ use crate::refusal::Refusal;
 use crate::route::Route;
 use crate::upstream::Outcome;
 use hyper::body::{Body as _, Incoming};
-use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::rt::TokioIo;
-use jail_spec::network::HostRefusal;
+use jail_spec::network::{Header, HostRefusal, Network};
 use jail_spec::{Event, Kind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -47,8 +47,13 @@ async fn clear(session: &Session, request: &mut Request<Body>) -> Result<Cleared
     let egress = &session.egress;
     let route = check::route(&session.scope, request)?;
     let label = check::label(request, &route.target);
-    let is_unlisted = egress.policy.network().decide(&route.target) == Err(HostRefusal::NotListed);
-    if is_unlisted && egress.redirects.take(&route, request) {
+    let network = egress.policy.network();
+    // A redirect lifts no denial and no rule of the administrator's, and costs no host its login.
+    let may_be_earned = !matches!(network.decide(&route.target), Err(HostRefusal::Denied(_)))
+        && network.decide_request(&route.target, |_| false, true).is_ok()
+        && !egress.credentials.adds_login_at(&route.target);
+    if may_be_earned && egress.redirects.take(&route, request) {
+        set_managed_headers(&network, &route, request);
         session.cancel_pending();
         let uses = vec![Event::allow(Kind::Network, &label, "an allowed host redirected to it")];
         return Ok(Cleared { route, label, echoes: None, uses, token: Token::AsSent });
@@ -81,18 +86,44 @@ async fn clear(session: &Session, request: &mut Request<Body>) -> Result<Cleared
     let refuse = |reason| Refusal::new(&label, reason).about_credentials();
     let swaps = credentials.vet(&route, request).map_err(refuse)?;
     let token = check::rules(egress, &route, request).await?;
-    let uses = credentials.attach(&route, request, swaps, token);
+    let stale =
+        |why| Refusal::new(&label, why).about_credentials().with_status(StatusCode::BAD_GATEWAY);
+    credentials.refresh(&route.target, &egress.broker).await.map_err(stale)?;
+    let mut uses = credentials.attach(&route, request, swaps, token);
+    set_managed_headers(&network, &route, request);
     let echoes = credentials
         .echoes(&route.target, egress.upstream.dialer.proxy_login().filter(|_| !route.secure));
     if echoes.is_some() {
         // Each of these would let an echo arrive in a form that can't be recognised.
         let headers = request.headers_mut();
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        for name in [header::RANGE, header::IF_RANGE, header::SEC_WEBSOCKET_EXTENSIONS] {
-            headers.remove(name);
+        headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
+        // S3's clients join ranges unchecked. AWS is only sent the session token, which is useless alone.
+        if !credentials.signs_for(&route.target) {
+            headers.remove(header::RANGE);
+            headers.remove(header::IF_RANGE);
         }
     }
+    let signed = credentials.sign_for_aws(&route, request).await;
+    uses.extend(signed.map_err(|why| Refusal::new(&label, why).about_credentials())?);
     Ok(Cleared { route, label, echoes, uses, token })
+}
+
+fn set_managed_headers(network: &Network, route: &Route, request: &mut Request<Body>) {
+    let wanted =
+        network.headers.iter().map(|rule| &rule.value).filter(|it| it.host.matches(&route.target));
+    for Header { name, value, .. } in wanted {
+        // Some servers take an underscore for a hyphen.
+        let is_twin =
+            |sent: &&HeaderName| sent.as_str().replace('_', "-") == name.replace('_', "-");
+        for twin in Vec::from_iter(request.headers().keys().filter(is_twin).cloned()) {
+            request.headers_mut().remove(twin);
+        }
+        // The policy's reader has checked both.
+        request
+            .headers_mut()
+            .extend(HeaderName::try_from(name).ok().zip(value.parse::<HeaderValue>().ok()));
+    }
 }
 
 fn deliver(

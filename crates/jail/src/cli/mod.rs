@@ -7,6 +7,7 @@ mod dependencies;
 mod diff;
 mod doctor;
 mod error;
+mod git_shims;
 mod held;
 mod inside;
 mod lacks;

@@ -1,10 +1,12 @@
 //! `jail` under the names `xclip`, `wl-paste` and `xdg-open`. It runs in the jail, where there is no
 //! display to talk to, and asks the supervisor instead.
 
+use super::git_shims;
 use super::inside::send;
 use crate::Result;
 use crate::output::{print, say};
 use jail_spec::asking::{Answer, Request, SHIMS, Wish};
+use jail_spec::forge::{SIGN_SHIM, SSH_SHIM};
 use std::io::Write;
 use std::path::Path;
 
@@ -14,9 +16,17 @@ const IMAGE_TYPE: &str = "image/png";
 pub fn run_as_shim() -> Option<Result> {
     let mut words = std::env::args_os();
     let program = words.next()?;
-    let name = SHIMS.into_iter().find(|name| Path::new(&program).ends_with(name))?;
+    let name = SHIMS
+        .into_iter()
+        .chain([SIGN_SHIM, SSH_SHIM])
+        .find(|name| Path::new(&program).ends_with(name))?;
     let words: Vec<String> = words.map(|word| word.to_string_lossy().into_owned()).collect();
-    Some(if name == "xdg-open" { open(&words) } else { paste(&words) })
+    Some(match name {
+        SIGN_SHIM => git_shims::sign(&words),
+        SSH_SHIM => git_shims::ssh(&words),
+        "xdg-open" => open(&words),
+        _ => paste(&words),
+    })
 }
 
 fn open(words: &[String]) -> Result {

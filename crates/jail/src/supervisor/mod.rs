@@ -103,7 +103,8 @@ pub fn run(launch: &Launch) -> Result {
         reports_reads: launch.learn,
     };
     let spec = specs.sandbox(start, &pending.run().path)?;
-    let egress_spec = specs.egress(inputs.discovery.registries.clone())?;
+    let egress_spec =
+        specs.egress(inputs.discovery.registries.clone(), inputs.forge.spec.clone())?;
 
     // 4. Have init build the jail, and start the relay and the egress process.
     let relay = pty.map(|pty| OwnTerminal::spawn(pty, policy.dialog_key())).transpose()?;

@@ -71,7 +71,8 @@ impl<'a> Snapshot<'a> {
         }
         let mut written =
             jail_state::undo::changed_paths(&run.path).map_err(FileError::at("read", &run.path))?;
-        let patterns: Vec<_> = policy.builtin(|builtin| &builtin.secret_files).collect();
+        let patterns: Vec<_> =
+            policy.builtin(|it| it.secret_files.iter().chain(&it.secret_settings)).collect();
         written.retain(|path| {
             let name = names(path.file_name().unwrap_or_default().as_ref());
             !layout.hides(path) && patterns.iter().any(|pattern| pattern.matches(&name))

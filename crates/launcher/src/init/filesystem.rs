@@ -6,6 +6,7 @@ use crate::links::Links;
 use crate::mounts::{MountPoint, NewRoot};
 use crate::sources::{open_handle, open_source};
 use jail_spec::asking::{SHIM_FOLDER, SHIMS};
+use jail_spec::forge::{SIGN_SHIM, SSH_SHIM};
 use jail_spec::messages::{EgressFd, JailHandle};
 use jail_spec::{MountSpec, Rights, SandboxSpec, Source};
 use rustix::fs::{Mode, mkdirat, symlinkat};
@@ -68,7 +69,7 @@ fn fill_support_dir(spec: &SandboxSpec, dir: &OwnedFd, links: &Links) -> Result<
     links.send_handle(JailHandle::SupportDir, dir.as_fd())?;
     let program = std::env::current_exe().step(STEP)?;
     let shims: &[&str] = if spec.terminal.is_some() { &SHIMS } else { &[] };
-    for (folder, names) in [("bin", &["jail"][..]), (SHIM_FOLDER, shims)] {
+    for (folder, names) in [("bin", &["jail", SIGN_SHIM, SSH_SHIM][..]), (SHIM_FOLDER, shims)] {
         mkdirat(dir, folder, Mode::from(0o755)).step(STEP)?;
         for name in names {
             symlinkat(&program, dir, Path::new(folder).join(name)).step(STEP)?;

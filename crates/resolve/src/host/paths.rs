@@ -88,13 +88,15 @@ impl HostPaths {
     /// The host's files that an entry of a built-in list stands for, each with its usual place in the
     /// home folder. `*` matches within a name, and a last `/` asks for folders.
     pub(crate) fn matching(&self, entry: &str) -> Vec<(PathBuf, PathBuf)> {
-        let Some(rest) = entry.strip_prefix("~/") else {
-            return vec![(entry.into(), entry.into())];
-        };
+        if !entry.contains('*') && !entry.starts_with('~') {
+            return Vec::from_iter(Path::new(entry).exists().then(|| (entry.into(), entry.into())));
+        }
+        let (top, rest) =
+            entry.strip_prefix("~/").map_or((Path::new("/"), &entry[1..]), |it| (&self.home, it));
         let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
         let (mut found, rest) = match cache.zip(rest.strip_prefix(".cache/")) {
             Some((cache, rest)) => (vec![(PathBuf::from(".cache"), cache)], rest),
-            None => (vec![(PathBuf::new(), self.home.clone())], rest),
+            None => (vec![(PathBuf::new(), top.to_owned())], rest),
         };
         for part in rest.split_terminator('/') {
             let pattern = Some(part).filter(|it| it.contains('*')).and_then(|it| it.parse().ok());

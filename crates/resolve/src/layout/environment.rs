@@ -3,12 +3,11 @@
 use super::mounts::MountTable;
 use super::places::Places;
 use crate::error::Error;
-use crate::git::GitConfig;
 use crate::host::HostPaths;
 use jail_policy::{Environment, Policy, Risk};
 use jail_spec::asking::SHIM_FOLDER;
 use jail_spec::harmless::labels_a_secret;
-use jail_spec::network::address;
+use jail_spec::network::{AWS_KEY_ID, AWS_VARIABLES, address};
 use jail_spec::secrets::holds_secret;
 use jail_spec::text::{printable, shell_word};
 use jail_spec::{Mechanisms, Notice, Tier};
@@ -78,8 +77,9 @@ pub(super) fn harmless(
 pub(super) fn left_out(policy: &Policy, inside: &[(OsString, OsString)]) -> Vec<Notice> {
     let (mut secret, mut other) = (BTreeSet::new(), BTreeSet::new());
     for (name, value) in std::env::vars_os() {
-        let is_served = policy.network.credentials.iter().any(|rule| name == *rule.value.env);
-        if !is_served && inside.iter().all(|(passed, _)| *passed != name) {
+        if !is_served(policy, &name.to_string_lossy())
+            && inside.iter().all(|(passed, _)| *passed != name)
+        {
             let is_secret = holds_secret(&name.to_string_lossy(), &value.to_string_lossy());
             if is_secret { &mut secret } else { &mut other }.insert(printable(name));
         }
@@ -97,11 +97,9 @@ pub(super) fn left_out(policy: &Policy, inside: &[(OsString, OsString)]) -> Vec<
 
 /// What the policy passes in and sets. `own` is `jail`'s own, which only `environment.set` overrides.
 fn from_policy(policy: &Policy, own: Vec<(&str, OsString)>) -> Result<Variables, Error> {
-    let is_credential =
-        |name: &str| policy.network.credentials.iter().any(|rule| rule.value.env == name);
     let mut variables = Variables::new();
     for (name, value) in std::env::vars_os() {
-        let Some(text) = name.to_str().filter(|name| !is_credential(name)) else { continue };
+        let Some(text) = name.to_str().filter(|name| !is_served(policy, name)) else { continue };
         let rules = policy
             .environment
             .pass
@@ -137,13 +135,17 @@ fn from_policy(policy: &Policy, own: Vec<(&str, OsString)>) -> Result<Variables,
     Ok(variables)
 }
 
+/// Whether a credential stands for this variable.
+fn is_served(policy: &Policy, name: &str) -> bool {
+    let name = if AWS_VARIABLES.contains(&name) { [name, AWS_KEY_ID] } else { [name; 2] };
+    policy.network.credentials.iter().any(|rule| name.contains(&&*rule.value.env))
+}
+
 /// The variables that `jail` sets itself.
 pub(super) fn own_variables(
     host: &HostPaths,
-    git_config: &GitConfig,
     mechanisms: &Mechanisms,
     places: &Places,
-    notices: &mut Vec<Notice>,
 ) -> Vec<(&'static str, OsString)> {
     let mut own: Vec<(&str, OsString)> =
         vec![("HOME", (&places.home_variable).into()), ("PWD", (&host.folder).into())];
@@ -163,13 +165,6 @@ pub(super) fn own_variables(
         // Without this, pnpm keeps its locks in `/tmp` by that name.
         own.push(("XDG_RUNTIME_DIR", (&tmp).into()));
         own.push(("TMPDIR", tmp.into()));
-    }
-    let is_on = |key: &str| git_config.last(key).is_some_and(|entry| entry.is_true());
-    if is_on("commit.gpgsign") || is_on("tag.gpgsign") {
-        own.push(("GIT_CONFIG_PARAMETERS", "'commit.gpgsign=false' 'tag.gpgsign=false'".into()));
-        notices.push(Notice::lack(
-            "git's signing key stays outside, so commits made in the jail are unsigned",
-        ));
     }
     own
 }

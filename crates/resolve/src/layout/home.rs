@@ -54,7 +54,8 @@ pub(super) fn git_files(
         Entry::new("core", None, "hookspath", folder.as_os_str().as_encoded_bytes())
             .write(&mut config);
     }
-    if policy.builtin(|builtin| &builtin.github).next().is_some() {
+    let uses_ssh = policy.broker(jail_policy::builtin::Broker::GitPush).is_some();
+    if policy.builtin(|builtin| &builtin.github).next().is_some() && !uses_ssh {
         config.extend(b"[url \"https://github.com/\"]\n\tinsteadOf = git@github.com:\n\tinsteadOf = ssh://git@github.com/\n");
     }
     let mut imports = vec![(

@@ -1,14 +1,16 @@
 //! Decides which files that are named like secrets get a stand-in.
 
 use super::dotenv::{self, Treatment};
+use super::settings_masks;
 use crate::error::Error;
 use crate::git::{Repository, index};
 use crate::host::HostPaths;
 use crate::host::trace::trace;
 use jail_policy::Policy;
 use jail_spec::network::Credential;
+use jail_spec::redaction::Redaction;
 use jail_spec::text::{printable, shell_word};
-use jail_spec::write_rules::{Reach, Selector};
+use jail_spec::write_rules::{Pattern, Reach, Selector, names};
 use jail_spec::{Notice, Rule};
 use jail_state::folders;
 use jail_state::own_secrets::OwnSecrets;
@@ -37,13 +39,7 @@ pub(super) fn choose(
         let project_state = folders::project_state(&host.state_dir, project);
         remembered.extend(jail_state::masks::recall(&project_state)?);
     }
-    let is_revealed = |path: &Path| {
-        policy
-            .filesystem
-            .reveal
-            .iter()
-            .any(|rule| rule.value.reach(path, anchors) == Reach::Matches)
-    };
+    let is_revealed = |path: &Path| is_revealed(policy, anchors, path);
     let candidates: BTreeSet<&PathBuf> = named.iter().chain(&remembered).collect();
     let own = OwnSecrets::load(&host.project_state())?;
     let mut by_work_tree: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
@@ -51,7 +47,7 @@ pub(super) fn choose(
         let end = trace(path)?.end;
         if anchors.iter().any(|anchor| end.starts_with(anchor))
             && !is_revealed(&end)
-            && holds_secret(path, &end)
+            && holds_secret(policy, path, &end)
             && !own.holds(&end)
         {
             let work_tree = end.ancestors().skip(1).find(|dir| dir.join(".git").exists());
@@ -79,6 +75,10 @@ pub(super) fn choose(
     Ok(masks)
 }
 
+pub(super) fn is_revealed(policy: &Policy, anchors: &[PathBuf], path: &Path) -> bool {
+    policy.filesystem.reveal.iter().any(|rule| rule.value.reach(path, anchors) == Reach::Matches)
+}
+
 fn name_in<'a>(work_tree: &Path, path: &'a Path) -> &'a [u8] {
     path.strip_prefix(work_tree).unwrap_or(path).as_os_str().as_bytes()
 }
@@ -89,9 +89,12 @@ fn has_content(path: &Path, id: &[u8]) -> bool {
 }
 
 /// `.pem` and `.key` are also the endings of certificates and of slide shows.
-fn holds_secret(name: &Path, file: &Path) -> bool {
+fn holds_secret(policy: &Policy, name: &Path, file: &Path) -> bool {
     // The file has been traced, so this fails only where there is none.
     let Ok(metadata) = file.metadata() else { return false };
+    if metadata.is_file() && is_settings(policy, name) {
+        return settings_masks::examine(file) != Redaction::NoSecret;
+    }
     let goes_by_content = name.extension().is_some_and(|ending| {
         ending.eq_ignore_ascii_case("pem") || ending.eq_ignore_ascii_case("key")
     });
@@ -107,6 +110,13 @@ fn holds_secret(name: &Path, file: &Path) -> bool {
     }
 }
 
+fn is_settings(policy: &Policy, path: &Path) -> bool {
+    let name = names(path.file_name().unwrap_or_default().as_ref());
+    let matches = |pattern: &Pattern| pattern.matches(&name);
+    policy.builtin(|it| &it.secret_settings).any(matches)
+        && !policy.builtin(|it| &it.secret_files).any(matches)
+}
+
 fn is_key(content: &[u8]) -> bool {
     let is_one_token =
         content.len() >= MIN_TOKEN_BYTES && content.trim_ascii().iter().all(u8::is_ascii_graphic);
@@ -114,7 +124,7 @@ fn is_key(content: &[u8]) -> bool {
 }
 
 /// The stand-ins that keep a file's keys, with a notice for each that hides something.
-pub(super) fn dotenv_stand_ins(
+pub(super) fn stand_ins(
     host: &HostPaths,
     policy: &Policy,
     anchors: &[PathBuf],
@@ -123,7 +133,7 @@ pub(super) fn dotenv_stand_ins(
 ) -> BTreeMap<PathBuf, Vec<u8>> {
     let is_dotenv = |path: &&PathBuf| {
         let name = path.file_name().unwrap_or_default().as_bytes().to_ascii_lowercase();
-        name.starts_with(b".env") || name.ends_with(b".env")
+        name.starts_with(b".env.") || name.ends_with(b".env") || name.starts_with(b".dev.vars")
     };
     let mut stand_ins = BTreeMap::new();
     for path in masks.iter().filter(is_dotenv).take(MAX_DOTENV_FILES) {
@@ -149,7 +159,16 @@ pub(super) fn dotenv_stand_ins(
     }
     for path in masks.iter().filter(|path| !is_dotenv(path)) {
         let name = shell_word(path.strip_prefix(&host.folder).unwrap_or(path));
-        let notice = Notice::detail(format!("{name} is masked"));
+        let mut notice = Notice::detail(format!("{name} is masked"));
+        if is_settings(policy, path) {
+            notice = Notice::lack(format!("{name} holds a secret, so it is masked"));
+            if let Redaction::Text(text) = settings_masks::examine(path) {
+                notice = Notice::lack(format!(
+                    "{name} has placeholders for its secrets, and is read-only"
+                ));
+                stand_ins.insert(path.clone(), text.into_bytes());
+            }
+        }
         notices.push(notice.with_remedy(format!("to show it: --reveal {name}")));
     }
     stand_ins

@@ -1,9 +1,10 @@
 //! What a run sees, what it may change, and the environment that it starts with.
 
-mod dotenv;
+pub mod dotenv;
 mod environment;
 mod git_masks;
 mod git_rules;
+mod git_variables;
 mod hidden;
 mod home;
 mod installs;
@@ -13,6 +14,7 @@ mod mounts;
 mod places;
 mod rules;
 pub(crate) mod scan;
+mod settings_masks;
 mod shared_caches;
 mod surroundings;
 mod worktrees;
@@ -43,6 +45,7 @@ pub struct Extras {
     /// Variables that give way to those of the policy.
     pub variables: Vec<(String, String)>,
     pub home_files: Vec<(PathBuf, Vec<u8>)>,
+    pub forge: crate::Forge,
     pub gpu: bool,
     /// The command's own pseudo-terminal, if it gets one.
     pub terminal: Option<PathBuf>,
@@ -94,8 +97,18 @@ impl Layout {
         if mechanisms.mounts.is_shared() {
             masks.extend(hidden::take_profiles_own(policy, workspace, &rules.anchors, &mut hidden));
         }
+        let mut of_the_system = settings_masks::of_the_system(host, policy);
+        of_the_system.retain(|path, _| {
+            table.shows(path) && !workspace.granted.iter().any(|it| path.starts_with(it))
+        });
+        hidden.extend(of_the_system.keys().cloned());
+        let mut of_git = settings_masks::of_git(workspace);
+        of_git.retain(|path, _| !masks::is_revealed(policy, &rules.anchors, path));
         notices.extend(masks::useless_grants(host, policy, &masks));
-        let sealed = masks.iter().chain(&hidden);
+        // Where git's config can't be masked, it stays as writable as ever.
+        let masked_configs = of_git.keys().filter(|_| mechanisms.mounts.is_private());
+        let is_config_masked = masked_configs.clone().next().is_some();
+        let sealed = masks.iter().chain(&hidden).chain(masked_configs);
         let existing =
             rules::add_found(&mut rules, host, policy, workspace, &findings, sealed, &mut notices)?;
 
@@ -110,6 +123,7 @@ impl Layout {
         let mut defaults = extras.variables.clone();
         defaults.extend(environment::harmless(policy, &table, &mut notices));
         defaults.extend(installs.variables);
+        defaults.extend(extras.forge.variables.clone());
         let shared_caches = SharedCaches::find(host, policy, workspace);
         let mut links = Vec::new();
         if let Some(caches) = &shared_caches {
@@ -122,8 +136,22 @@ impl Layout {
             if mechanisms.unix_connect == EnforcedBy::Mounts {
                 hidden.extend(hidden::ungranted_sockets(policy, &findings));
             }
-            let texts =
-                masks::dotenv_stand_ins(host, policy, &rules.anchors, &only_masked, &mut notices);
+            let mut texts =
+                masks::stand_ins(host, policy, &rules.anchors, &only_masked, &mut notices);
+            texts.extend(of_the_system.into_iter().filter_map(|(path, text)| Some((path, text?))));
+            for (path, text) in of_git {
+                let name = jail_spec::text::printable(&path);
+                let notice = Notice::lack(format!(
+                    "{name} holds a login, so inside it has none and is read-only"
+                ));
+                notices.push(
+                    notice.with_remedy(
+                        "with --profile git-push or github, the login is added outside",
+                    ),
+                );
+                hidden.insert(path.clone());
+                texts.insert(path, text);
+            }
             let covered = mounts::Covered {
                 hidden: &hidden,
                 masks: &only_masked,
@@ -133,7 +161,10 @@ impl Layout {
             mounts::with_overmounts(table, host, mechanisms, &places, &rules, covered)
         } else {
             hidden::require_read_only(workspace, &hidden)?;
-            notices.extend(masks::unmasked_notice(host, &masks));
+            notices.extend(masks::unmasked_notice(
+                host,
+                &masks.iter().chain(of_git.keys()).cloned().collect(),
+            ));
             if table.shows(&host.home) && !places.is_real_home_granted {
                 hidden.insert(host.home.clone());
             }
@@ -147,7 +178,14 @@ impl Layout {
         }
 
         let git_config = workspace.git_config(host)?;
-        let own = environment::own_variables(host, &git_config, mechanisms, &places, &mut notices);
+        let mut own = environment::own_variables(host, mechanisms, &places);
+        own.extend(git_variables::find(
+            &git_config,
+            &extras.forge,
+            &places,
+            is_config_masked,
+            &mut notices,
+        ));
         let has_terminal = extras.terminal.is_some();
         let environment =
             environment::build(policy, own, &defaults, &places, installs.programs, has_terminal)?;

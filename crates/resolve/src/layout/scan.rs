@@ -75,7 +75,8 @@ struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     fn new(policy: &'a Policy, anchors: &'a [PathBuf], writes: EnforcedBy) -> Self {
-        let secret_files = policy.builtin(|builtin| &builtin.secret_files).collect();
+        let secret_files =
+            policy.builtin(|it| it.secret_files.iter().chain(&it.secret_settings)).collect();
         let skipped = policy.builtin(|builtin| &builtin.dependency_folders).collect();
         Scanner { policy, anchors, secret_files, skipped, writes, findings: Findings::default() }
     }

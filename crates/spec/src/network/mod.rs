@@ -12,4 +12,7 @@ pub use host::{Endpoint, Host, HostError, HostPattern, HostRule};
 pub use listen::{FIXED_OFFSETS, FixedAddresses, listen_addresses};
 pub use registry::{Registry, RegistrySpec, RegistryUrl, split_login};
 pub use request::RequestRule;
-pub use rules::{Credential, HostRefusal, Network, Proxy, SecretSource};
+pub use rules::{
+    AWS_KEY_ID, AWS_VARIABLES, Credential, CredentialKind, Header, HostRefusal, Network, Proxy,
+    SecretSource,
+};

@@ -58,21 +58,8 @@ impl RegistrySpec {
             network.private_names.push(name);
         }
         let grant = self.origin().rule(HostRule::from(host));
-        // Grants add up, so a host that the user has opened by name stays open for everything.
-        let is_users = |origin: &Origin| !origin.tier.is_builtin();
-        let is_open =
-            network.allow.iter().any(|rule| is_users(&rule.origin) && rule.value == grant.value)
-                && !network
-                    .rules
-                    .iter()
-                    .any(|rule| is_users(&rule.origin) && rule.value.host.covers(&grant.value));
         if !network.allow.contains(&grant) {
-            let mut rule = RequestRule::download_only(grant.value.clone());
-            if is_open {
-                rule.methods = None;
-            }
-            network.rules.push(grant.origin.rule(rule));
-            network.allow.push(grant);
+            network.open_for_profile(&grant.origin, RequestRule::download_only(grant.value));
         }
     }
 

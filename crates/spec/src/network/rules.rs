@@ -25,6 +25,15 @@ pub struct Network {
     pub upstream_proxy: Option<Rule<Proxy>>,
     pub rules: Vec<Rule<RequestRule>>,
     pub credentials: Vec<Rule<Credential>>,
+    pub headers: Vec<Rule<Header>>,
+}
+
+/// One `[[network.header]]`. It replaces the client's own in every request to its host.
+#[derive(Clone, Debug)]
+pub struct Header {
+    pub host: HostRule,
+    pub name: String,
+    pub value: String,
 }
 
 /// Why a host can't be reached.
@@ -110,6 +119,25 @@ impl Network {
             || self.private.iter().any(|range| range.value.contains(effective))
     }
 
+    /// Opens a host for a profile, for the requests that `rule` matches. Grants add up, so a host
+    /// that the user has opened by name stays open for everything.
+    pub fn open_for_profile(&mut self, origin: &Origin, mut rule: RequestRule) {
+        let is_users = |origin: &Origin| !origin.tier.is_builtin();
+        let is_open = self.allow.iter().any(|it| is_users(&it.origin) && it.value == rule.host)
+            && !self
+                .rules
+                .iter()
+                .any(|it| is_users(&it.origin) && it.value.host.covers(&rule.host));
+        if is_open {
+            (rule.methods, rule.paths) = (None, None);
+        }
+        let grant = origin.rule(rule.host.clone());
+        if !self.allow.contains(&grant) {
+            self.allow.push(grant);
+        }
+        self.rules.push(origin.rule(rule));
+    }
+
     pub fn rules_for(&self, target: &Endpoint) -> impl Iterator<Item = &Rule<RequestRule>> {
         self.rules.iter().filter(|rule| rule.value.host.matches(target))
     }
@@ -126,7 +154,43 @@ pub struct Credential {
     pub prefix: Option<String>,
     /// With no secret outside, the hosts accept the token of a login made inside.
     pub login: bool,
+    pub kind: CredentialKind,
+    /// It is read again after this many seconds.
+    pub refresh: Option<u64>,
+    /// If it can't be read at launch, the run goes on without it.
+    pub is_optional: bool,
 }
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum CredentialKind {
+    /// A placeholder is swapped for it.
+    #[default]
+    Key,
+    /// It is added as a bearer token, since the client sends nothing in its place.
+    Added,
+    /// Requests that were signed with placeholders are signed again.
+    Aws { services: Vec<String>, regions: Vec<String> },
+}
+
+impl Credential {
+    /// A key in the variable of this name.
+    pub fn in_variable(env: &str, hosts: Vec<HostRule>) -> Self {
+        Credential {
+            env: env.into(),
+            sources: vec![SecretSource::Variable(env.into())],
+            hosts,
+            prefix: None,
+            login: false,
+            kind: CredentialKind::Key,
+            refresh: None,
+            is_optional: false,
+        }
+    }
+}
+
+/// The variable that stands for an AWS credential.
+pub const AWS_KEY_ID: &str = "AWS_ACCESS_KEY_ID";
+pub const AWS_VARIABLES: [&str; 3] = [AWS_KEY_ID, "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
 #[derive(Clone, Debug)]
 pub enum SecretSource {
@@ -139,7 +203,11 @@ impl fmt::Display for Credential {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sources: Vec<String> = self.sources.iter().map(ToString::to_string).collect();
         let hosts: Vec<String> = self.hosts.iter().map(ToString::to_string).collect();
-        write!(f, "{} from {} for {}", self.env, sources.join(" or "), hosts.join(", "))
+        write!(f, "{} from {} for {}", self.env, sources.join(" or "), hosts.join(", "))?;
+        if let CredentialKind::Aws { services, regions } = &self.kind {
+            write!(f, ", to sign for {} in {}", services.join(", "), regions.join(", "))?;
+        }
+        Ok(())
     }
 }
 

@@ -2,8 +2,11 @@
 
 mod bad_input;
 mod clients;
+mod clouds;
 mod credentials;
+mod forges;
 mod github;
+mod github_sites;
 mod managers;
 mod proxies;
 mod python;

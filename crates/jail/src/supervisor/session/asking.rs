@@ -127,6 +127,9 @@ impl Session<'_, '_> {
                 self.approvals.ask((asker, waits), wish, reason, &self.grants, self.reporter);
                 return Ok(());
             }
+            Request::Sign(_) | Request::Git(..) => {
+                return Err(Error::OutOfTurn("the egress process").into());
+            }
             Request::Log => Ok(self.reporter.refusals().to_vec()),
             Request::HasImage => {
                 self.pastes.look().map(|()| Vec::new()).map_err(|why| why.to_string())

@@ -1,13 +1,14 @@
 //! Reads a secret from where the policy says, and makes its placeholder.
-//! This happens before the egress process confines itself, with all of the user's rights.
+//! This happens before the egress process confines itself, or later in the broker, with all of the user's rights.
 
-use jail_spec::network::{Credential, SecretSource};
+use jail_spec::network::{AWS_VARIABLES, Credential, CredentialKind, SecretSource};
 use jail_spec::secrets::{self, PLACEHOLDER_MARK};
 use jail_spec::text::hex;
 use jail_spec::{Explain, Notice, Origin, Rule};
 use jail_sys::programs::{ProgramError, Programs, Running, Stderr};
 use ring::digest::{SHA256, digest};
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
 use std::io::{self, Read};
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -42,6 +43,10 @@ enum SecretError {
     Empty,
     #[error("it failed ({0})")]
     Failed(ExitStatus),
+    #[error("it is not the JSON of a credential process")]
+    NotAws,
+    #[error("it is not set, and neither `aws` nor its credentials file has keys; log in outside")]
+    NoAwsLogin,
     #[error("it is not a plain file")]
     NotAFile,
     #[error("it is over 16 KiB")]
@@ -60,38 +65,98 @@ impl SecretError {
         match self {
             Self::NotSet | Self::NotInstalled | Self::Empty | Self::Failed(_) => true,
             Self::Io(error) => error.kind() == io::ErrorKind::NotFound,
+            Self::NotAws | Self::NoAwsLogin => false,
             Self::NotAFile | Self::TooLarge | Self::NotPrintable | Self::Program(_) => false,
         }
     }
 }
 
-/// `None` for a profile's credential that the user doesn't have.
+/// `None` for an optional credential that can't be read, or a profile's that the user doesn't have.
 pub fn read(
     rule: &Rule<Credential>,
     programs: Programs,
     notices: &mut Vec<Notice>,
 ) -> Result<Option<SecretString>, CredentialError> {
-    let mut errors = Vec::new();
-    for place in &rule.value.sources {
-        match read_source(place, programs).and_then(usable) {
-            Ok(secret) => return Ok(Some(secret)),
-            Err(problem) => errors.push(CredentialError {
-                origin: rule.origin.clone(),
-                env: rule.value.env.clone(),
-                place: Box::new(place.clone()),
-                problem,
-            }),
+    let is_builtin = rule.origin.tier.is_builtin();
+    match read_again(rule, programs) {
+        Ok(secret) => return Ok(Some(secret)),
+        Err(error) if !is_builtin && !rule.value.is_optional => return Err(error),
+        // An agent's profile offers several keys, of which a user has one. A cloud's profile needs its own.
+        Err(error)
+            if is_builtin
+                && rule.value.kind == CredentialKind::Key
+                && error.problem.is_absence() => {}
+        Err(error) => {
+            notices.push(Notice::new(error.to_string()).with_remedy("the run goes on without it"))
         }
     }
-    if !rule.origin.tier.is_builtin()
-        && let Some(error) = errors.pop()
-    {
-        return Err(error);
-    }
-    for error in errors.iter().filter(|error| !error.problem.is_absence()) {
-        notices.push(Notice::new(error.to_string()).with_remedy("the run goes on without it"));
-    }
     Ok(None)
+}
+
+/// From the first source that has it. Of the errors, one that is more than an absence comes first.
+pub fn read_again(
+    rule: &Rule<Credential>,
+    programs: Programs,
+) -> Result<SecretString, CredentialError> {
+    let is_aws = matches!(rule.value.kind, CredentialKind::Aws { .. });
+    let error = |place: &SecretSource, problem| CredentialError {
+        origin: rule.origin.clone(),
+        env: rule.value.env.clone(),
+        place: Box::new(place.clone()),
+        problem,
+    };
+    let mut worst = error(&SecretSource::Variable(rule.value.env.clone()), SecretError::NotSet);
+    for place in &rule.value.sources {
+        let read = if is_aws { read_aws(place, programs) } else { read_source(place, programs) };
+        match read.and_then(usable) {
+            Ok(secret) => return Ok(secret),
+            Err(problem) if worst.problem.is_absence() => worst = error(place, problem),
+            Err(_) => {}
+        }
+    }
+    Err(worst)
+}
+
+/// The JSON of a `credential_process`, on one line. Without variables, the user's own `aws` is asked,
+/// and then its credentials file is read.
+fn read_aws(source: &SecretSource, programs: Programs) -> Result<Vec<u8>, SecretError> {
+    let printed = |source: &SecretSource| -> Result<Value, SecretError> {
+        serde_json::from_slice(&read_source(source, programs)?).map_err(|_| SecretError::NotAws)
+    };
+    let keys = if matches!(source, SecretSource::Variable(_)) {
+        let export = ["aws", "configure", "export-credentials", "--format", "process"];
+        match aws_keys(|name| std::env::var(name).ok().filter(|it| !it.is_empty())) {
+            Some(keys) => keys,
+            None => printed(&SecretSource::Command(export.map(String::from).into()))
+                .or_else(|_| aws_profile(programs).ok_or(SecretError::NoAwsLogin))?,
+        }
+    } else {
+        printed(source)?
+    };
+    if !keys["AccessKeyId"].is_string() || !keys["SecretAccessKey"].is_string() {
+        return Err(SecretError::NotAws);
+    }
+    Ok(keys.to_string().into_bytes())
+}
+
+fn aws_keys(get: impl Fn(&str) -> Option<String>) -> Option<Value> {
+    let [id, key, token] = AWS_VARIABLES.map(get);
+    Some(json!({"AccessKeyId": id?, "SecretAccessKey": key?, "SessionToken": token}))
+}
+
+fn aws_profile(programs: Programs) -> Option<Value> {
+    let usual = || Some(format!("{}/.aws/credentials", programs.variable("HOME")?));
+    let text =
+        std::fs::read_to_string(programs.variable("AWS_SHARED_CREDENTIALS_FILE").or_else(usual)?)
+            .ok()?;
+    let header = format!("[{}]", programs.variable("AWS_PROFILE").unwrap_or("default".into()));
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let section =
+        lines.skip_while(|line| *line != header).skip(1).take_while(|line| !line.starts_with('['));
+    let pairs: Vec<(&str, &str)> = section.filter_map(|line| line.split_once('=')).collect();
+    aws_keys(|name| {
+        Some(pairs.iter().find(|it| it.0.trim().eq_ignore_ascii_case(name))?.1.trim().into())
+    })
 }
 
 fn read_source(source: &SecretSource, programs: Programs) -> Result<Vec<u8>, SecretError> {
