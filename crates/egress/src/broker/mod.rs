@@ -4,18 +4,21 @@
 //! only in a run that needs one. The broker reads nothing from the jail: a [`Job`] holds no word of
 //! a command line, and the bytes to sign have been checked by then.
 
+mod job;
 mod process;
 mod signing;
 
+pub use job::Job;
+
 use crate::sync::lock;
 use jail_spec::EgressSpec;
-use jail_spec::forge::{Remote, Service};
+use jail_spec::forge::Remote;
 use jail_spec::network::CredentialKind;
 use jail_sys::channel::Channel;
 use jail_sys::frames;
 use jail_sys::process::fork_keeping;
+use job::JobResult;
 use secrecy::zeroize::Zeroizing;
-use serde::{Deserialize, Serialize};
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::Mutex;
@@ -23,18 +26,6 @@ use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 
 const MAX_RESULT_BYTES: u64 = 1 << 20;
-
-#[derive(Serialize, Deserialize)]
-pub enum Job {
-    /// Talks to the project's remote.
-    Ssh(Service),
-    Sign(Vec<u8>),
-    /// Reads the policy's credential of this number again.
-    Refresh(usize),
-}
-
-/// A job's output, or the cause of its failure in words.
-type JobResult = Result<Vec<u8>, String>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BrokerError {

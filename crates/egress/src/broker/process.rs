@@ -1,6 +1,7 @@
 //! The broker itself. It has the user's rights and no terminal, and it dies with the egress process.
 
-use super::{Job, JobResult, signing};
+use super::job::{Job, JobResult};
+use super::signing;
 use crate::secret;
 use jail_spec::EgressSpec;
 use jail_spec::forge::{Remote, Service, SshRemote};
