@@ -124,7 +124,7 @@ fn too_many_open_configs_are_an_error_and_closed_ones_dont_count() {
     let output = world.inside(&script("inside"));
     assert_eq!(output.says(&["configs are still open"]).lines(), ["17", "18", "19", "20"]);
     for number in 1..=16 {
-        assert_eq!(world.read(&format!("inside/{number}/.git/config")), "[user]\nname = a\n");
+        assert_eq!(world.read(format!("inside/{number}/.git/config")), "[user]\nname = a\n");
     }
 }
 

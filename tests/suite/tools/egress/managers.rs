@@ -212,7 +212,8 @@ fn gradle_works_through_its_wrapper_with_the_users_mirror() {
 
 #[test]
 fn with_stock_settings_each_tool_alone_names_its_registry() {
-    let worlds: [(&str, &str, fn() -> World); 4] = [
+    type MakeWorld = fn() -> World;
+    let worlds: [(&str, &str, MakeWorld); 4] = [
         ("npm", "bun", || world().with_installed("npm-more")),
         ("pip", "uv", || world().with_jj()),
         ("pip", "poetry", || world().with_python_program("poetry")),
