@@ -1,7 +1,8 @@
 //! The jail's one way out: a DNS stub, a transparent proxy, request rules and credentials.
 //!
 //! This process runs on the host's network and serves sockets that were made inside. It holds the
-//! keys and parses hostile bytes, so it confines itself before it reads the first one.
+//! keys and parses hostile bytes, so it confines itself before it reads the first one. Before that
+//! it forks the broker, which runs `broker`'s jobs with the user's rights.
 //!
 //! The modules form layers, and each imports only from those that are listed after it:
 //!

@@ -67,6 +67,8 @@ pub enum Peer {
     Subreaper,
     #[error("the process that lays masks again")]
     Remount,
+    #[error("the process that mounts a granted folder")]
+    Graft,
     #[error("the standby process")]
     Standby,
     #[error("the command's process")]

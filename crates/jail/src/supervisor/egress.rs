@@ -17,8 +17,8 @@ pub struct Egress {
 }
 
 impl Egress {
-    /// It is the one helper that is forked and not executed afresh, because it is the one that
-    /// must read the user's variables. It reads every other secret itself, after the fork.
+    /// This helper is forked and not executed afresh, because it must read the user's variables.
+    /// It reads every other secret itself, after the fork.
     #[tracing::instrument(name = "spawn_egress", level = "debug", skip_all)]
     pub fn spawn(spec: EgressSpec, to_init: Channel) -> Result<Egress, Error> {
         const STEP: &str = "start the egress process";

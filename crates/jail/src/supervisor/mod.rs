@@ -54,7 +54,7 @@ use std::os::unix::net::UnixListener;
 use terminal::{OwnTerminal, Pastes, SharedTerminal};
 
 /// Runs the command in a jail, and returns its exit status. An error before step 6 means that
-/// nothing of the user's has run. Dropping `init` or `egress` ends that process.
+/// the command has not run. Dropping `init` or `egress` ends that process.
 pub fn run(launch: &Launch) -> Result {
     if launch.verbose {
         crate::output::trace_steps();

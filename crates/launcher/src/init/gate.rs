@@ -1,4 +1,4 @@
-//! Starts the gate as a thread of init's, and ends it.
+//! Starts the gate as threads of init's, and ends it.
 
 use crate::error::{Context, Error};
 use crate::links::Links;

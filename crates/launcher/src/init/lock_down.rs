@@ -68,7 +68,7 @@ pub fn lock_down(
     privileges::raise_descriptor_limit();
     seccomp::filter_init()?;
 
-    // 8. Start the gate. Its thread inherits all of init's confinement.
+    // 8. Start the gate. Its threads inherit all of init's confinement.
     let gate = match gate_files.zip(listener) {
         Some((files, listener)) => Some(files.start(spec.mechanisms, listener, links)?),
         None => None,

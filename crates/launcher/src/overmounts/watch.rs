@@ -92,7 +92,7 @@ impl OvermountWatcher {
         drop(theirs);
         let support_dir = self.spec.support_dir.clone();
         channel.send(&OvermountSpec { overmounts: mounts.to_vec(), support_dir }).step(STEP)?;
-        let (result, _): (Result<(), Failure>, _) = receive(&channel, Peer::Remount)?;
+        let (result, _): (Result<(), Failure>, _) = receive(&channel, Peer::Graft)?;
         result.map_err(Error::Reported)?;
         self.spec.overmounts.extend(mounts.iter().skip(1).cloned());
         // Without these watches, the regular checks still find a mask that has fallen off.
