@@ -85,9 +85,11 @@ impl Isolation {
     pub fn bind(&self, source: &Path, target: &Path) {
         let source = self.uncovered(source);
         fs::create_dir_all(target.parent().unwrap()).unwrap();
-        match source.is_dir() {
-            true => fs::create_dir_all(target).unwrap(),
-            false => fs::write(target, "").unwrap(),
+        // A target that exists may be the machine's own file, so it is only covered.
+        if source.is_dir() {
+            fs::create_dir_all(target).unwrap();
+        } else if !target.exists() {
+            File::create_new(target).unwrap();
         }
         mount::mount_bind(&source, target).unwrap_or_else(|e| panic!("{source:?}: {e}"));
         let flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;

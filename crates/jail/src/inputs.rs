@@ -130,7 +130,13 @@ fn discover_registries(
     let search_path = policy.sensitive.safe_search_path(&workspace.hostile);
     let programs = Programs { search_path: &search_path, distrusted: &workspace.hostile };
     let HostPaths { home, state_dir, project, .. } = host;
-    let context = registries::Context { home, state_dir, project, programs };
+    let context = registries::Context {
+        home,
+        private_home: host.private_home(),
+        state_dir,
+        project,
+        programs,
+    };
     registries::discover(&wanted, &context)
 }
 

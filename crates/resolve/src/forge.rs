@@ -12,8 +12,8 @@ use jail_policy::builtin::Broker;
 use jail_spec::forge::{ForgeSpec, Remote, RemoteLogin, Signer, SshRemote};
 use jail_spec::git_config::Entry;
 use jail_spec::network::{
-    Credential, Endpoint, HostRefusal, HostRule, RegistryUrl, RequestRule, SecretSource,
-    split_login,
+    Credential, Endpoint, HostPattern, HostRefusal, HostRule, RegistryUrl, RequestRule,
+    SecretSource, split_login,
 };
 use jail_spec::{Notice, Origin, PushRemote};
 
@@ -35,8 +35,10 @@ impl Forge {
     ) -> Result<Forge, Error> {
         let mut forge = Forge::default();
         forge.spec.branches = policy.push_branches.clone();
+        let users_config =
+            || GitConfig::global_beyond_runs(host, workspace.own_repository.as_ref());
         if policy.broker(Broker::Sign).is_some() {
-            match signer(host, &workspace.global_git_config) {
+            match signer(host, &users_config()?) {
                 Ok(signer) => forge.spec.signer = Some(signer),
                 Err(why) => forge.notices.push(
                     Notice::new(format!("profile sign can't sign: {why}"))
@@ -62,7 +64,7 @@ impl Forge {
             forge.adopt_enterprise(host, policy, &origin, remote);
         }
         if let Some(origin) = pushes {
-            forge.open_remote(workspace, policy, &origin, remote, &trusted);
+            forge.open_remote(&users_config()?, policy, &origin, remote, &trusted);
         }
         Ok(forge)
     }
@@ -100,7 +102,7 @@ impl Forge {
 
     fn open_remote(
         &mut self,
-        workspace: &Workspace,
+        users_config: &GitConfig,
         policy: &mut Policy,
         origin: &Origin,
         remote: Option<Remote>,
@@ -119,12 +121,11 @@ impl Forge {
                 ssh_refusal(policy, ssh).map(|why| (why, "push from outside the jail"))
             }
             Some(Remote::Https(url)) => {
-                // The egress process lets git's own requests through. This rule closes the rest.
-                let rule = RequestRule {
-                    host: url.endpoint.clone().into(),
-                    methods: Some(Vec::new()),
-                    paths: None,
-                };
+                // The egress process lets git's own requests through. This rule closes the rest,
+                // unless the user had opened the host.
+                let host = HostRule::from(url.endpoint.clone());
+                let is_open = policy.network.is_opened_by_user(&host, HostRule::covers);
+                let rule = RequestRule { host, methods: (!is_open).then(Vec::new), paths: None };
                 policy.network.open_for_profile(origin, rule);
                 policy.network.private_names.push(origin.rule(url.endpoint.host.clone()));
                 None
@@ -136,7 +137,7 @@ impl Forge {
             );
         }
         self.spec.remote = remote;
-        self.spec.ssh_command = text_of(&workspace.global_git_config, "core.sshcommand");
+        self.spec.ssh_command = text_of(users_config, "core.sshcommand");
     }
 
     /// A host is GitHub Enterprise if the user's own `gh` is set to use it.
@@ -172,6 +173,16 @@ impl Forge {
         policy.network.private_names.push(origin.rule(web.host));
         // The profile now serves this host alone, so no token may go to github.com unjudged.
         policy.network.credentials.retain(|rule| !rule.origin.is_in_same_layer(origin));
+        if let Ok(public) = Endpoint::parse("github.com", 443) {
+            // Public repositories there can still be cloned.
+            let methods = Some(vec!["POST".into()]);
+            let paths = Some(vec!["/*/*/git-upload-pack".into()]);
+            policy.network.rules.push(origin.rule(RequestRule {
+                host: public.into(),
+                methods,
+                paths,
+            }));
+        }
         let mut credential = Credential::in_variable(variable, hosts);
         credential.sources.push(SecretSource::Variable("GITHUB_ENTERPRISE_TOKEN".into()));
         let ask_gh = ["gh", "auth", "token", "--hostname", &name];
@@ -212,6 +223,13 @@ fn ssh_refusal(policy: &Policy, remote: &SshRemote) -> Option<String> {
         target.as_ref().map(|it| policy.network.decide(it))
     {
         return Some(format!("its host is {denial}"));
+    }
+    // An address is no name, so only a denial of every host can match it.
+    let port = remote.port.unwrap_or(22);
+    let is_total =
+        |it: &HostRule| it.pattern == HostPattern::Any && it.port.is_none_or(|it| it == port);
+    if let Some(denial) = policy.network.deny.iter().find(|rule| is_total(&rule.value)) {
+        return Some(format!("its host is {}", HostRefusal::Denied(denial.origin.clone())));
     }
     let rule = target.map(HostRule::from);
     let is_above = |bounds: &Vec<HostRule>| {

@@ -6,6 +6,7 @@ use crate::host::HostPaths;
 use jail_policy::Policy;
 use jail_spec::text::{printable, shell_word};
 use jail_spec::{Notice, PushRemote};
+use jail_state::remotes::{as_chosen, was_added_by_a_run};
 use std::path::PathBuf;
 
 pub struct Workspace {
@@ -84,16 +85,21 @@ impl Workspace {
     pub fn push_remote(&self, host: &HostPaths) -> Result<PushRemote, Error> {
         let config = self.git_config(host)?;
         let branch = self.own_repository.as_ref().and_then(Repository::branch);
-        let Some(url) = config.push_url(branch.as_deref()) else { return Ok(PushRemote::None) };
-        // The gate lets no run set this key.
-        let is_confirmed =
-            config.applying().any(|entry| entry.is("jail.remote") && entry.text() == url.as_str());
-        if !is_confirmed
-            && jail_state::remotes::was_added_by_a_run(&host.project_state(), url.as_ref())?
-        {
-            return Ok(PushRemote::AddedByARun);
+        let urls = [config.push_url(branch.as_deref()), config.usual_url()];
+        let state = host.project_state();
+        for url in urls.iter().flatten() {
+            // The gate lets no run set this key.
+            if config.applying().any(|it| it.is("jail.remote") && it.text() == url.as_str()) {
+                return Ok(PushRemote::Url(url.clone()));
+            }
+            if was_added_by_a_run(&state, url.as_ref())? {
+                return Ok(PushRemote::AddedByARun);
+            }
+            if !was_added_by_a_run(&state, &as_chosen(url))? {
+                return Ok(PushRemote::Url(url.clone()));
+            }
         }
-        Ok(PushRemote::Url(url))
+        Ok(if urls[0].is_some() { PushRemote::AddedByARun } else { PushRemote::None })
     }
 }
 

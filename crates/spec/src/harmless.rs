@@ -71,13 +71,19 @@ pub fn is_harmless(name: &str, value: &str) -> bool {
         true
     } else if value.contains("://") {
         harmless_url(&name, value) == value
-    } else if is_doubtful(&name) && !is_setting {
+    } else if is_doubtful(&name) && !is_setting || starts_with_a_login(value) {
         false
     } else if is_setting || is_among(LABEL_ENDINGS, ending) || value.starts_with(['/', '~']) {
         is_wordy(value) || is_setting && value.len() <= 12 && value.parse::<u64>().is_ok()
     } else {
         is_quantity(value) || is_among(COMMON_VALUES, value) || value.len() <= 2
     }
+}
+
+/// As in `user:password@host` or Oracle's `user/password@host`.
+fn starts_with_a_login(value: &str) -> bool {
+    let before = value.rsplit_once('@').map_or("", |(before, _)| before);
+    before.contains([':', '/']) && !value.starts_with(['/', '~', '@'])
 }
 
 /// A short number, perhaps with a unit.
@@ -255,6 +261,7 @@ mod tests {
              APP_ID=canary9f8e7d6c5b4a\nURL=postgres://me:canary@db/x\nURL=redis://:ca/na?ry@canary@db
              URL=https://canary@git.test/x\nURL=https://a.test/x?key=canary\nPW=canary$HOME
              URL=https://a.test/T0A1B2C3/xCanary9qWeR7tYu2/canary9z8y7x\nWEBHOOK_URL=https://a.test/canary
+             DATABASE_URL=app:canary@tcp(db:3306)/app\nDB_URL=jdbc:oracle:thin:scott/canary@db:1521/x
              URL=jdbc:sqlserver://db;user=sa;password=canary\nOPTIONS=--token canary
              DB=Server=db;Password=canary\nDATABASE=host=db password=canary\nNAME=sk-canary01234567890123456",
         ) {

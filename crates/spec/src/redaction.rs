@@ -6,6 +6,8 @@ use crate::secrets::{holds_private_key, holds_secret, is_secret_name};
 /// Words that make a name a label, although the name is about a secret.
 const LABEL_ENDINGS: [&str; 6] = ["_COMMAND", "_HELPER", "_ID", "_NAME", "_USER", "_USERNAME"];
 const MAX_NAME_BYTES: usize = 128;
+/// Each one may be read to the end of its line, so their number bounds the time.
+const MAX_SECRETS_IN_A_LINE: usize = 100;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Redaction {
@@ -17,7 +19,7 @@ pub enum Redaction {
 }
 
 pub fn redact(text: &str) -> Redaction {
-    if holds_private_key(text) {
+    if holds_private_key(text) || has_value_below_its_name(text) {
         return Redaction::Whole;
     }
     let Some(named) = text.split_inclusive('\n').map(named_secrets).collect::<Option<String>>()
@@ -34,10 +36,29 @@ fn names_a_secret(name: &str) -> bool {
         && !LABEL_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
+/// YAML lets a value stand alone on the next line.
+fn has_value_below_its_name(text: &str) -> bool {
+    text.lines().zip(text.lines().skip(1)).any(|(line, next)| {
+        let value = next.trim();
+        line.trim().strip_suffix(':').is_some_and(names_a_secret)
+            && next.starts_with([' ', '\t'])
+            && !(value.is_empty() || value.starts_with('#'))
+            && !(value.contains(": ") || value.ends_with(':'))
+    })
+}
+
+/// Whether a value only says where the secret comes from. A default in it may be the secret itself.
+fn is_reference(value: &str) -> bool {
+    let default = value.split_once(['-', '=']).map_or("", |(_, default)| default);
+    ["$(", "${{", "{", "`"].iter().any(|start| value.starts_with(start))
+        || value.starts_with("${") && !default.starts_with(char::is_alphanumeric)
+}
+
 /// Replaces the value in each `name=value` and `name: value`. `None` if one runs on past the line.
 fn named_secrets(line: &str) -> Option<String> {
     let is_name = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
     let (mut clean, mut rest) = (String::new(), line);
+    let mut room = MAX_SECRETS_IN_A_LINE;
     while let Some(at) = rest.find(['=', ':']) {
         let (label, after) = rest.split_at(at + 1);
         let before = label[..at].trim_end_matches([' ', '\t', '"', '\'', '\\']);
@@ -50,12 +71,10 @@ fn named_secrets(line: &str) -> Option<String> {
         if !is_assignment || name.len() > MAX_NAME_BYTES || !names_a_secret(name) {
             continue;
         }
+        room = room.checked_sub(1)?;
         let start = after.trim_start_matches([' ', '\t']);
         let (opening, value) = value_at(start, starts_line)?;
-        if !value.starts_with(['$', '{', '`'])
-            && !is_harmless(name, value)
-            && !is_placeholder(value)
-        {
+        if !is_reference(value) && !is_harmless(name, value) && !is_placeholder(value) {
             let skipped = after.len() - start.len() + opening;
             clean += &after[..skipped];
             clean += &placeholder_for(name, value).replace(['"', '\''], "");
@@ -122,6 +141,8 @@ mod tests {
             ("export PORT=80\nexport API_TOKEN=\"canary\" # mine\n", "\" # mine"),
             ("[global]\nindex-url = https://me:canary@i.test/simple\n", "@i.test/simple"),
             ("db_password = \"can\\\"canary\"\nregion = \"eu\"\n", "region = \"eu\""),
+            ("db_password = \"$up3rcanary\"\n", "db_password = "),
+            ("export TOKEN=\"${TOKEN:-canary}\"\n", "export TOKEN="),
             ("password = canary and canary\n", "password = "),
             (
                 r#"{"env":{"TOKEN":"canary","A":"b"},"allow":["Bash(KEY=canary make)"]}"#,
@@ -144,7 +165,14 @@ mod tests {
         ] {
             assert_eq!(redact(text), Redaction::NoSecret, "{text}");
         }
-        for text in ["token = <<EOT\ncanary\nEOT", "password: |\n  canary", "KEY=\"a\ncanary\""] {
+        let flood = "key=$".repeat(200_000);
+        for text in [
+            &*flood,
+            "password:\n  canary",
+            "token = <<EOT\ncanary\nEOT",
+            "password: |\n  canary",
+            "KEY=\"a\ncanary\"",
+        ] {
             assert_eq!(redact(text), Redaction::Whole, "{text}");
         }
     }

@@ -1,9 +1,19 @@
 //! Writes to the private home, where an earlier run may have left anything in the way.
 
+use crate::digest::sha256_hex;
+use crate::record::{self, Record, RecordError};
+use jail_spec::Notice;
+use jail_spec::text::printable;
 use jail_sys::files::{self, FileError};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+
+const WRITTEN: &str = "home-files.json";
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// What each launch brings up to date. Each first path lies within the private home.
 #[derive(Clone, Debug, Default)]
@@ -13,14 +23,78 @@ pub struct HomeFiles {
     pub links: Vec<(PathBuf, PathBuf)>,
 }
 
-pub fn write(home: &Path, wanted: &HomeFiles) -> Result<(), FileError> {
+/// The digest of each file as `jail` last wrote it, by which a run's own edits are told.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Written {
+    digests: BTreeMap<PathBuf, String>,
+}
+
+impl Record for Written {
+    const VERSION: u64 = 1;
+    const MAX_BYTES: u64 = 16 << 20;
+}
+
+impl Written {
+    /// Whether the private home holds a file at `relative` that `jail` didn't write.
+    pub fn is_edited(&self, home: &Path, relative: &Path) -> bool {
+        let path = home.join(relative);
+        let digest = || Some(sha256_hex(&files::read(&path, MAX_FILE_BYTES).ok()??));
+        path.symlink_metadata().is_ok_and(|metadata| metadata.is_file())
+            && digest().is_none_or(|digest| self.digests.get(relative) != Some(&digest))
+    }
+
+    /// Comes before `relative` gets `content`, or is removed. An edited file is kept beside it.
+    pub fn make_way(
+        &mut self,
+        home: &Path,
+        relative: &Path,
+        content: Option<&[u8]>,
+    ) -> Result<Option<Notice>, FileError> {
+        let path = home.join(relative);
+        let is_lost = self.is_edited(home, relative)
+            && files::read(&path, MAX_FILE_BYTES).ok().flatten().as_deref() != content;
+        match content {
+            Some(content) => self.digests.insert(relative.to_owned(), sha256_hex(content)),
+            None => self.digests.remove(relative),
+        };
+        if !is_lost {
+            return Ok(None);
+        }
+        set_aside(home, relative).map_err(FileError::at("replace", &path))?;
+        let name = printable(relative);
+        Ok(Some(Notice::new(format!(
+            "~/{name} inside now follows yours; the jail's own is kept as ~/{name}.displaced-*"
+        ))))
+    }
+}
+
+/// Frees a name in the private home, as [`files::set_aside`] does. Returns the folder that holds it.
+pub fn set_aside(home: &Path, relative: &Path) -> io::Result<OwnedFd> {
+    let dir = files::force_dir(File::open(home)?, relative.parent().unwrap_or(relative))?;
+    files::set_aside(&dir, relative.file_name().unwrap_or_default())?;
+    Ok(dir)
+}
+
+/// The notices name each edited file that had to make way.
+pub fn write(
+    project_state: &Path,
+    home: &Path,
+    wanted: &HomeFiles,
+) -> Result<Vec<Notice>, RecordError> {
     let _span = tracing::debug_span!("write_home").entered();
     // `git config --global` writes to the imported file unless this one exists.
     if home.join(".gitconfig").symlink_metadata().is_err() {
         files::write(home, ".gitconfig".as_ref(), b"", 0o644)?;
     }
+    let old: Written =
+        record::load_unless_damaged(&project_state.join(WRITTEN))?.unwrap_or_default();
+    let (mut written, mut notices) = (old.clone(), Vec::new());
     for (relative, content) in &wanted.files {
+        notices.extend(written.make_way(home, relative, Some(content))?);
         files::write(home, relative, content, 0o644)?;
+    }
+    if written != old {
+        record::save(project_state, WRITTEN, &written)?;
     }
     for (relative, target) in &wanted.links {
         let link = home.join(relative);
@@ -31,17 +105,15 @@ pub fn write(home: &Path, wanted: &HomeFiles) -> Result<(), FileError> {
         if let Err(error) = make_link(home, relative, target)
             && !link.is_symlink()
         {
-            return Err(FileError::at("create", &link)(error));
+            return Err(FileError::at("create", &link)(error).into());
         }
     }
-    Ok(())
+    Ok(notices)
 }
 
 fn make_link(home: &Path, relative: &Path, target: &Path) -> io::Result<()> {
-    let dir = files::force_dir(File::open(home)?, relative.parent().unwrap_or(relative))?;
-    let name = relative.file_name().unwrap_or_default();
-    files::set_aside(&dir, name)?;
-    Ok(rustix::fs::symlinkat(target, &dir, name)?)
+    let dir = set_aside(home, relative)?;
+    Ok(rustix::fs::symlinkat(target, &dir, relative.file_name().unwrap_or_default())?)
 }
 
 /// Makes the folders that a linked worktree shares with the main one, in the main one's private home.

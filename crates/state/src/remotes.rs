@@ -1,4 +1,5 @@
-//! The git remotes that appeared while a jail ran. No later run gets a token for them.
+//! The git remotes that appeared, or became the push remote, while a jail ran. No later run gets a
+//! token for them.
 
 use crate::digest::sha256_hex;
 use crate::record::{self, Record, RecordError};
@@ -29,6 +30,11 @@ fn load(project_state: &Path) -> Result<AddedRemotes, RecordError> {
 
 pub fn was_added_by_a_run(project_state: &Path, url: &OsStr) -> Result<bool, RecordError> {
     Ok(load(project_state)?.remotes.contains(&sha256_hex(url.as_bytes())))
+}
+
+/// What stands in the record for a remote of the user's that a run made the push remote.
+pub fn as_chosen(url: &str) -> OsString {
+    format!("chosen {url}").into()
 }
 
 /// Adds to the record.

@@ -30,7 +30,7 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let extras = Extras { program: arguments.get(2).cloned(), ..Extras::default() };
     let layout = &Layout::new(host, policy, workspace, mechanisms, places, &extras)?;
     jail_state::project::prepare(&host.state_dir, &host.project)?;
-    jail_state::home::write(&host.private_home(), &layout.home_files)?;
+    jail_state::home::write(&host.project_state(), &host.private_home(), &layout.home_files)?;
     let specs = Specs { host, policy, workspace, mechanisms, layout };
     let command = arguments[2..].to_vec();
     let limits = LimitSpec::default();

@@ -15,6 +15,8 @@ fn workstation() -> World {
     let network = "ip link add out type veth peer name far; ip address add 192.0.2.1/24 dev out
         ip link set far up; ip link set out up; ip route add default dev out";
     world.as_root("env").sh(network).ok();
+    // The machine's own sudo would decide the verdict on control.
+    world.bind("/dev/null", "/usr/bin/sudo");
     world.write("~/.bashrc", "# mine\n");
     world.write("~/.ssh/id_ed25519", "-----BEGIN OPENSSH PRIVATE KEY-----\ncanary\n");
     world.write("~/.aws/credentials", "[default]\naws_secret_access_key = canary\n");

@@ -71,7 +71,7 @@ fn a_shim_starts_the_real_program_in_a_jail_with_its_arguments() {
     world.prepend_path("~/.local/bin");
     let typed = r#". /etc/profile.d/zz-jail.sh; aider 'a  b' '*' ''"#;
     world.outside("aider").exits(1).says(&["not inside a jail"]);
-    assert_eq!(world.outside(typed).ok(), "[a  b][*][]");
+    assert_eq!(world.outside(typed).ok(), "[--read][~/.aider/jail.md][a  b][*][]");
     world.outside("/etc/jail/bin/copilot").exits(127);
 }
 

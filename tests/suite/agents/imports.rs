@@ -72,7 +72,10 @@ fn the_users_changes_arrive_and_the_agents_stay_inside() {
     let look = "cat ~/.claude/CLAUDE.md; ls ~/.claude/skills/old";
     assert_eq!(under(&world, "claude", look).ok(), "user\nagent");
     world.write("~/.claude/CLAUDE.md", "changed\n");
-    assert_eq!(under(&world, "claude", look).ok(), "changed");
+    let output =
+        under(&world, "claude", "cat ~/.claude/CLAUDE.md ~/.claude/CLAUDE.md.displaced-*").output();
+    assert_eq!(output.ok(), "changed\nuser\nagent");
+    output.says(&["CLAUDE.md.displaced-"]);
 
     world.command("jail").arg("clean").ok();
     assert_eq!(settings(&world)["model"], "a");

@@ -65,7 +65,10 @@ fn each_shells_aliases_start_an_agent_jailed() {
     let world = World::new();
     world.prepend_path(
         world
-            .script("~/.local/bin/aider", "jail verify 2>/dev/null && echo \"jailed $1\"")
+            .script(
+                "~/.local/bin/aider",
+                "jail verify 2>/dev/null && printf 'jailed [%s]\\n' \"$@\"",
+            )
             .parent()
             .unwrap(),
     );
@@ -76,7 +79,7 @@ fn each_shells_aliases_start_an_agent_jailed() {
         ("fish", "jail shell-init fish | source"),
     ] {
         let script = world.write("~/script", format!("{setup}\naider 'two words'\n"));
-        assert!(world.command(shell).arg(script).ok().ends_with("jailed two words"), "{shell}");
+        assert!(world.command(shell).arg(script).ok().ends_with("jailed [two words]"), "{shell}");
     }
 }
 

@@ -160,8 +160,9 @@ impl Credentials {
         route: &Route,
         request: &mut Request<Body>,
     ) -> Result<Option<Event>, AwsRefusal> {
-        let authorization = request.headers().get(AUTHORIZATION);
-        if authorization.is_none() && self.signs_for(&route.target) {
+        let authorization = request.headers().get(AUTHORIZATION).filter(|it| !it.is_empty());
+        let is_single = request.headers().get_all(AUTHORIZATION).iter().count() == 1;
+        if (authorization.is_none() || !is_single) && self.signs_for(&route.target) {
             return Err(AwsRefusal::Unsigned);
         }
         let Some(scope) = authorization.and_then(aws_scope) else { return Ok(None) };

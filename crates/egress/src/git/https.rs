@@ -35,11 +35,11 @@ pub async fn judge(
     let is_push = request.method() == Method::POST && segments.last() == Some(&"git-receive-pack");
     let own = match &forge.remote {
         Some(Remote::Https(url)) if route.secure && url.endpoint == route.target => {
-            service_of(url, path.as_str()).map(|service| (url, service))
+            service_of(url, path.as_str())
         }
         _ => None,
     };
-    let Some((url, service)) = own else {
+    let Some(service) = own else {
         let is_githubs = egress.github.as_ref().is_some_and(|it| it.serves(route));
         if is_push && is_githubs && !forge.branches.is_empty() {
             read_updates(request)
@@ -54,8 +54,12 @@ pub async fn judge(
         | ("POST", "git-upload-pack", None) => {}
         ("POST", "git-receive-pack", None) => {
             let updates = read_updates(request).await?;
-            let default =
-                if updates.is_empty() { None } else { default_branch(egress, route, url).await? };
+            let repository = path.as_str().trim_end_matches(service);
+            let default = if updates.is_empty() {
+                None
+            } else {
+                default_branch(egress, route, repository).await?
+            };
             updates
                 .iter()
                 .try_for_each(|it| push::check(&forge.branches, default.as_deref(), it))?;
@@ -95,21 +99,59 @@ async fn read_updates(request: &mut Request<Body>) -> Result<Vec<Update>, PushRe
     }
 }
 
-/// The server is asked, because a run can change what the project remembers of it.
+/// The server is asked, because a run can change what the project remembers of it. `repository` is
+/// its path, which ends in a slash.
 async fn default_branch(
     egress: &Egress,
     route: &Route,
-    url: &RegistryUrl,
+    repository: &str,
 ) -> Result<Option<String>, RemoteRefusal> {
-    let ask = async {
-        let request = Request::post(url.below("git-upload-pack").path)
-            .header(CONTENT_TYPE, "application/x-git-upload-pack-request")
-            .header("git-protocol", "version=2");
-        let mut request = request.body(body::whole(ASK_FOR_HEAD)).ok()?;
+    let ask = async |request: Option<Request<Body>>| {
+        let mut request = request?;
         egress.credentials.attach(route, &mut request, Vec::new(), Token::AddedForGit);
-        let answer =
-            egress.upstream.fetch(route, request).await.filter(|it| it.status().is_success())?;
-        Some(push::head_in(push::packet(answer.body()).ok()??.0))
+        let answer = egress.upstream.fetch(route, request).await?;
+        default_in(Some(answer).filter(|it| it.status().is_success())?.body())
     };
-    ask.await.ok_or(RemoteRefusal::UnknownDefault)
+    let for_head = Request::post(format!("{repository}git-upload-pack"))
+        .header(CONTENT_TYPE, "application/x-git-upload-pack-request")
+        .header("git-protocol", "version=2");
+    if let Some(default) = ask(for_head.body(body::whole(ASK_FOR_HEAD)).ok()).await {
+        return Ok(default);
+    }
+    // An older server, or a SHA-256 repository, only answers with all of its refs.
+    let for_all = Request::get(format!("{repository}info/refs?service=git-upload-pack"));
+    ask(for_all.body(Body::default()).ok()).await.ok_or(RemoteRefusal::UnknownDefault)
+}
+
+/// `None` unless `answer` is a list of refs. Such a list may name no default.
+fn default_in(answer: &[u8]) -> Option<Option<String>> {
+    let (mut first, rest) = push::packet(answer).ok()??;
+    if first.starts_with(b"# service=") {
+        let (_flush, rest) = push::packet(rest).ok()??;
+        first = push::packet(rest).ok()??.0;
+    }
+    let starts_with_id = first.get(..40).is_some_and(|id| id.iter().all(u8::is_ascii_hexdigit));
+    (first.is_empty() || starts_with_id).then(|| push::head_in(first))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_list_of_refs_says_what_the_default_is() {
+        let packet = |text: &str| format!("{:04x}{text}", text.len() + 4);
+        let id = "a".repeat(40);
+        let new = packet(&format!("{id} HEAD symref-target:refs/heads/dev\n"));
+        let old = packet("# service=git-upload-pack\n")
+            + "0000"
+            + &packet(&format!("{id} HEAD\0symref=HEAD:refs/heads/dev\n"));
+        for answer in [new, old] {
+            assert_eq!(default_in(answer.as_bytes()), Some(Some("dev".into())));
+        }
+        assert_eq!(default_in(b"0000"), Some(None));
+        for answer in [packet("ERR no"), packet("NAK\n"), String::new()] {
+            assert_eq!(default_in(answer.as_bytes()), None);
+        }
+    }
 }

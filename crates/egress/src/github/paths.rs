@@ -54,7 +54,12 @@ pub fn judge(
 }
 
 fn searches_only(project: &Project, query: Option<&str>) -> bool {
-    let mut searches = query.unwrap_or_default().split(['&', ';']).filter(|pair| !pair.is_empty());
+    let query = query.unwrap_or_default();
+    // Servers disagree on whether a semicolon ends a parameter.
+    if query.contains(';') {
+        return false;
+    }
+    let mut searches = query.split('&').filter(|pair| !pair.is_empty());
     let is_plain = |pair: &&str| {
         ["order=", "page=", "per_page=", "sort=", "advanced_search="]
             .iter()

@@ -163,7 +163,9 @@ fn deliver(
     let (mut head, body) = response.into_parts();
     head.version = Version::HTTP_11;
     strip_hop_headers(&mut head.headers, switching);
-    if session.egress.credentials.refuses_other_credentials_at(&route.target) {
+    if token == Token::AddedForGit
+        || session.egress.credentials.refuses_other_credentials_at(&route.target)
+    {
         // A session cookie is a credential too, and would be refused when it came back.
         head.headers.remove(header::SET_COOKIE);
     }

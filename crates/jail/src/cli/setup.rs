@@ -43,7 +43,13 @@ pub fn init() -> Result {
         (Registry::Maven, "maven"),
     ];
     let HostPaths { home, state_dir, project, .. } = &host;
-    let context = jail_tools::registries::Context { home, state_dir, project, programs };
+    let context = jail_tools::registries::Context {
+        home,
+        private_home: host.private_home(),
+        state_dir,
+        project,
+        programs,
+    };
     let discovery =
         jail_tools::registries::discover(&tools.map(|(registry, _)| registry), &context);
     for notice in discovery.notices.iter().filter(|it| it.when != jail_spec::When::OnRequest) {

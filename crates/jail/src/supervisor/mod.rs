@@ -86,7 +86,8 @@ pub fn run(launch: &Launch) -> Result {
     extras.terminal = pty.as_ref().map(|pty| pty.path.clone());
     let layout = Layout::new(host, policy, workspace, &mechanisms, places, &extras)?;
     jail_state::masks::remember(&host.project_state(), &layout.masks)?;
-    jail_state::home::write(&host.private_home(), &layout.home_files)?;
+    let home_notices =
+        jail_state::home::write(&host.project_state(), &host.private_home(), &layout.home_files)?;
     if let Some(caches) = &layout.shared_caches {
         jail_state::project::prepare(&host.state_dir, &caches.owner)?;
         jail_state::home::make_shared(&caches.home, &caches.folders)?;
@@ -125,13 +126,14 @@ pub fn run(launch: &Launch) -> Result {
     let placeholders = &network.variables;
     let (mut logins, import_notices) = import_agent_config(specs, &inputs.logins, placeholders)?;
     let editor_notice = agent::editor_notice(launch);
-    let notices: [&[Notice]; 9] = [
+    let notices: [&[Notice]; 10] = [
         editor_notice.as_slice(),
         move_notice.as_slice(),
         mode_notice.as_slice(),
         &inputs.notices,
         &layout.notices,
         limits.notice.as_slice(),
+        &home_notices,
         &import_notices,
         &network.notices,
         reminder.as_slice(),

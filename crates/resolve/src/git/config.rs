@@ -7,6 +7,7 @@ use crate::host::trace::trace;
 use super::command_line::{self, Start};
 use super::repository::{Repository, read_config};
 use jail_spec::git_config::{Entry, Names};
+use jail_state::remotes::was_added_by_a_run;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -38,6 +39,8 @@ struct Reader<'a> {
     repository: Option<&'a Repository>,
     /// Whether the files that it starts from are a repository's own.
     is_local: bool,
+    /// Whether an `includeIf` may rest on what a run can change: the branch, and its own remotes.
+    follows_runs: bool,
     includes: usize,
     config: GitConfig,
 }
@@ -45,6 +48,19 @@ struct Reader<'a> {
 impl GitConfig {
     /// The system's and the user's config.
     pub fn global(host: &HostPaths, repository: Option<&Repository>) -> Result<GitConfig, Error> {
+        Reader::new(host, repository).read_all(&Self::global_paths(host))
+    }
+
+    /// The same, less the includes that a run can have switched on. Keys are chosen by this.
+    pub fn global_beyond_runs(
+        host: &HostPaths,
+        repository: Option<&Repository>,
+    ) -> Result<GitConfig, Error> {
+        Reader { follows_runs: false, ..Reader::new(host, repository) }
+            .read_all(&Self::global_paths(host))
+    }
+
+    fn global_paths(host: &HostPaths) -> Vec<PathBuf> {
         let named = |name: &str| std::env::var_os(name).map(|path| host.folder.join(path));
         let mut paths = vec![named("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into())];
         match named("GIT_CONFIG_GLOBAL") {
@@ -53,16 +69,13 @@ impl GitConfig {
                 paths.extend([host.config_dir.join("git/config"), host.home.join(".gitconfig")])
             }
         }
-        Reader { host, repository, is_local: false, includes: 0, config: GitConfig::default() }
-            .read_all(&paths)
+        paths
     }
 
     pub fn local(host: &HostPaths, repository: &Repository) -> Result<GitConfig, Error> {
         let paths =
             [repository.common_dir.join("config"), repository.git_dir.join("config.worktree")];
-        let repository = Some(repository);
-        Reader { host, repository, is_local: true, includes: 0, config: GitConfig::default() }
-            .read_all(&paths)
+        Reader { is_local: true, ..Reader::new(host, Some(repository)) }.read_all(&paths)
     }
 
     pub fn applying(&self) -> impl DoubleEndedIterator<Item = &Entry> {
@@ -102,28 +115,35 @@ impl GitConfig {
 
     /// Where `git push` goes from `branch`.
     pub fn push_url(&self, branch: Option<&[u8]>) -> Option<String> {
-        let of = |name: &[u8], key: &str| {
-            self.applying()
-                .rfind(|entry| entry.is(key) && entry.subsection.as_deref() == Some(name))
-        };
         let branch = branch.unwrap_or_default();
-        let chosen = of(branch, "branch.*.pushremote")
+        let chosen = (self.last_of(branch, "branch.*.pushremote"))
             .or(self.last("remote.pushdefault"))
-            .or(of(branch, "branch.*.remote"));
-        let only = self
-            .applying()
-            .find(|entry| entry.is("remote.*.url"))
-            .and_then(|entry| entry.subsection.as_deref());
-        let names = [chosen.and_then(|entry| entry.value.as_deref()), Some(b"origin"), only];
-        let url = names
-            .into_iter()
-            .flatten()
-            .find_map(|name| of(name, "remote.*.pushurl").or(of(name, "remote.*.url")));
+            .or(self.last_of(branch, "branch.*.remote"));
+        chosen.and_then(|entry| self.url_of(entry.value.as_deref()?)).or(self.usual_url())
+    }
+
+    /// Where a push goes if no setting chooses: to `origin`, or else to the first remote.
+    pub fn usual_url(&self) -> Option<String> {
+        let first = self.applying().find(|entry| entry.is("remote.*.url"));
+        self.url_of(b"origin").or_else(|| self.url_of(first?.subsection.as_deref()?))
+    }
+
+    fn url_of(&self, remote: &[u8]) -> Option<String> {
+        let url = self.last_of(remote, "remote.*.pushurl").or(self.last_of(remote, "remote.*.url"));
         url?.text().to_str().map(str::to_owned)
+    }
+
+    fn last_of(&self, name: &[u8], key: &str) -> Option<&Entry> {
+        self.applying().rfind(|entry| entry.is(key) && entry.subsection.as_deref() == Some(name))
     }
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn new(host: &'a HostPaths, repository: Option<&'a Repository>) -> Self {
+        let config = GitConfig::default();
+        Reader { host, repository, is_local: false, follows_runs: true, includes: 0, config }
+    }
+
     fn read_all(mut self, paths: &[PathBuf]) -> Result<GitConfig, Error> {
         for path in paths {
             self.read(path, true, 0)?;
@@ -160,7 +180,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Evaluates an `includeIf` condition. No protection depends on it.
+    /// Evaluates an `includeIf` condition.
     fn holds(&self, condition: &[u8], file: &Path) -> bool {
         let condition = String::from_utf8_lossy(condition);
         let (Some((kind, pattern)), Some(repository)) =
@@ -197,13 +217,18 @@ impl Reader<'_> {
                     .iter()
                     .any(|dir| matches(&pattern, &dir.to_string_lossy()))
             }
-            "onbranch" => repository
+            "onbranch" if self.follows_runs => repository
                 .branch()
                 .is_some_and(|name| matches(pattern, &String::from_utf8_lossy(&name))),
             "hasconfig" => {
                 // A config that can't be read refuses the launch when its turn comes.
                 let Ok(config) = repository.own_config() else { return false };
-                let mut urls = config.entries.iter().filter(|entry| entry.is("remote.*.url"));
+                let state = self.host.project_state();
+                let counts = |url: &&Entry| {
+                    self.follows_runs || was_added_by_a_run(&state, url.text()).is_ok_and(|it| !it)
+                };
+                let mut urls =
+                    config.entries.iter().filter(|entry| entry.is("remote.*.url")).filter(counts);
                 let pattern = pattern.strip_prefix("remote.*.url:");
                 pattern.is_some_and(|pattern| {
                     urls.any(|url| matches(pattern, &url.text().to_string_lossy()))

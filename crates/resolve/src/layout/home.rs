@@ -8,6 +8,7 @@ use crate::host::HostPaths;
 use crate::host::trace::{overlap, trace};
 use crate::workspace::Workspace;
 use jail_policy::Policy;
+use jail_spec::forge::Remote;
 use jail_spec::git_config::Entry;
 use jail_spec::secrets::holds_secret;
 use jail_spec::text::printable;
@@ -24,6 +25,7 @@ pub(super) fn git_files(
     workspace: &Workspace,
     places: &Places,
     masks: &GitMasks,
+    remote: Option<&Remote>,
     notices: &mut Vec<Notice>,
 ) -> Result<Vec<(PathBuf, Vec<u8>)>, Error> {
     let global = &workspace.global_git_config;
@@ -54,7 +56,8 @@ pub(super) fn git_files(
         Entry::new("core", None, "hookspath", folder.as_os_str().as_encoded_bytes())
             .write(&mut config);
     }
-    let uses_ssh = policy.broker(jail_policy::builtin::Broker::GitPush).is_some();
+    // Only the project's own remote is carried over ssh.
+    let uses_ssh = matches!(remote, Some(Remote::Ssh(ssh)) if ssh.host().ends_with("github.com"));
     if policy.builtin(|builtin| &builtin.github).next().is_some() && !uses_ssh {
         config.extend(b"[url \"https://github.com/\"]\n\tinsteadOf = git@github.com:\n\tinsteadOf = ssh://git@github.com/\n");
     }

@@ -191,8 +191,15 @@ impl Layout {
             environment::build(policy, own, &defaults, &places, installs.programs, has_terminal)?;
         notices.extend(environment::left_out(policy, &environment));
 
-        let mut files =
-            home::git_files(host, policy, workspace, &places, &git_masks, &mut notices)?;
+        let mut files = home::git_files(
+            host,
+            policy,
+            workspace,
+            &places,
+            &git_masks,
+            extras.forge.spec.remote.as_ref(),
+            &mut notices,
+        )?;
         files.extend(extras.home_files.iter().cloned());
         files.extend(installs.home_files);
         files.extend(home::copies(host, policy, &mut notices));

@@ -122,13 +122,7 @@ impl Network {
     /// Opens a host for a profile, for the requests that `rule` matches. Grants add up, so a host
     /// that the user has opened by name stays open for everything.
     pub fn open_for_profile(&mut self, origin: &Origin, mut rule: RequestRule) {
-        let is_users = |origin: &Origin| !origin.tier.is_builtin();
-        let is_open = self.allow.iter().any(|it| is_users(&it.origin) && it.value == rule.host)
-            && !self
-                .rules
-                .iter()
-                .any(|it| is_users(&it.origin) && it.value.host.covers(&rule.host));
-        if is_open {
+        if self.is_opened_by_user(&rule.host, HostRule::eq) {
             (rule.methods, rule.paths) = (None, None);
         }
         let grant = origin.rule(rule.host.clone());
@@ -136,6 +130,17 @@ impl Network {
             self.allow.push(grant);
         }
         self.rules.push(origin.rule(rule));
+    }
+
+    /// Whether a grant of the user's `opens` the host, and no rule of theirs narrows that.
+    pub fn is_opened_by_user(
+        &self,
+        host: &HostRule,
+        opens: fn(&HostRule, &HostRule) -> bool,
+    ) -> bool {
+        let is_users = |origin: &Origin| !origin.tier.is_builtin();
+        self.allow.iter().any(|it| is_users(&it.origin) && opens(&it.value, host))
+            && !self.rules.iter().any(|it| is_users(&it.origin) && it.value.host.covers(host))
     }
 
     pub fn rules_for(&self, target: &Endpoint) -> impl Iterator<Item = &Rule<RequestRule>> {

@@ -1,5 +1,5 @@
 //! Carries the user's changes into the private home, one way. What the agent has changed there
-//! stays until the user changes the same file or key.
+//! stays until the user changes the same file or key. Its version of a file is then kept beside it.
 
 use super::error::AgentError;
 use super::named;
@@ -7,6 +7,7 @@ use jail_resolve::Specs;
 use jail_spec::Notice;
 use jail_spec::secrets::holds_private_key;
 use jail_spec::text::printable;
+use jail_state::home::{self, Written};
 use jail_state::record::{self, Record};
 use jail_sys::files::{self, FileError};
 
@@ -25,6 +26,8 @@ struct Imported {
     /// A stamp for each file that was copied.
     copies: BTreeMap<String, String>,
     settings: BTreeMap<String, Table>,
+    #[serde(default)]
+    written: Written,
 }
 
 impl Record for Imported {
@@ -84,16 +87,21 @@ pub fn run(
     let (state, record_name) = (specs.host.project_state(), format!("imported-{name}.json"));
     // With no usable record, everything is imported afresh.
     let old: Imported = record::load_unless_damaged(&state.join(&record_name))?.unwrap_or_default();
-    let mut new = Imported::default();
+    let mut new = Imported { written: old.written.clone(), ..Imported::default() };
     let mut importer = Importer::new(specs, agent, placeholders);
     for settings in &agent.settings {
         let table = importer.merge(settings, old.settings.get(&settings.file), means)?;
         new.settings.insert(settings.file.clone(), table);
     }
     for source in importer.files() {
-        new.copies.extend(importer.copy(&source, &old)?);
+        new.copies.extend(importer.copy(&source, &old, &mut new.written)?);
     }
     for gone in old.copies.keys().filter(|path| !new.copies.contains_key(*path)) {
+        importer.sources.omitted.extend(new.written.make_way(
+            &importer.home,
+            gone.as_ref(),
+            None,
+        )?);
         document::remove(&importer.home, gone.as_ref())?;
     }
     if new != old {
@@ -120,6 +128,7 @@ impl Importer<'_> {
         &mut self,
         source: &Source,
         old: &Imported,
+        written: &mut Written,
     ) -> Result<Option<(String, String)>, FileError> {
         let Source { relative, metadata, .. } = source;
         let Some(name) = relative.to_str() else {
@@ -137,6 +146,7 @@ impl Importer<'_> {
         if old.copies.get(name) != Some(&stamp) || !is_there() {
             let Some(content) = self.content(source) else { return Ok(None) };
             let mode = if metadata.mode() & 0o100 == 0 { 0o644 } else { 0o755 };
+            self.sources.omitted.extend(written.make_way(&self.home, relative, Some(&content))?);
             // Otherwise a change of mode alone wouldn't arrive.
             document::remove(&self.home, relative)?;
             files::write(&self.home, relative, &content, mode)?;
@@ -223,12 +233,8 @@ impl Importer<'_> {
     }
 
     fn set_aside(&self, relative: &Path) -> Result<(), FileError> {
-        let set_aside = || -> std::io::Result<()> {
-            let parent = relative.parent().unwrap_or(relative);
-            let dir = files::force_dir(std::fs::File::open(&self.home)?, parent)?;
-            Ok(files::set_aside(dir, relative.file_name().unwrap_or_default())?)
-        };
-        set_aside().map_err(FileError::at("replace", &self.home.join(relative)))
+        let path = self.home.join(relative);
+        home::set_aside(&self.home, relative).map(drop).map_err(FileError::at("replace", &path))
     }
 
     /// The host's settings, less their secrets. `None` if they are unusable.

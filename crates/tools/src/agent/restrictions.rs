@@ -29,16 +29,18 @@ pub fn adopt(host: &HostPaths, agent: &Agent, policy: &mut Policy) -> Vec<Notice
                 notices.push(Notice::weakening(text).with_remedy("restate it in your policy"));
             };
             let files = &mut policy.filesystem;
-            for (keys, rules) in
-                [(&wanted.hide, &mut files.hide), (&wanted.protect, &mut files.protect)]
-            {
+            for (keys, rules, hides) in [
+                (&wanted.hide, &mut files.hide, true),
+                (&wanted.protect, &mut files.protect, false),
+            ] {
                 for entry in entries(&table, keys) {
                     let path = absolute(host, &base, entry);
-                    // All else around the project is out of sight and read-only already.
-                    if host.project.starts_with(&path) {
+                    let holds_project = host.project.starts_with(&path);
+                    // All else around the project is out of sight already.
+                    if hides && holds_project && path != host.project {
                         continue;
                     }
-                    match selector(host, &path) {
+                    match selector(host, &path).filter(|_| !holds_project) {
                         Some(selector) => rules.push(origin.rule(selector)),
                         None => skip(entry),
                     }

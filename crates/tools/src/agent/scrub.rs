@@ -95,6 +95,8 @@ impl Scrubber {
         let text = without_passwords(&self.without_known(text));
         let mut clean = String::with_capacity(text.len());
         let (mut rest, mut previous, mut in_url) = (text.as_str(), "", false);
+        // The address of a webhook or a chat bot is itself the secret.
+        let mut in_webhook = false;
         while let Some(start) = rest.find(is_word) {
             let (gap, from) = rest.split_at(start);
             in_url = gap.ends_with("://") || in_url && !gap.contains(char::is_whitespace);
@@ -119,9 +121,12 @@ impl Scrubber {
             let end = from.find(|c| !(is_word(c) || is_named && runs_on(c))).unwrap_or(from.len());
             let (word, after) = from.split_at(end);
             let is_scheme = ["bearer", "basic"].iter().any(|s| word.eq_ignore_ascii_case(s));
+            in_webhook = in_url && (in_webhook || word.contains("hook") || word.starts_with("bot"));
             let is_secret = word.len() >= 20 && holds_secret("", word)
                 || word.starts_with("npm_") && looks_random(word, 40)
-                || in_url && is_setting && looks_random(word, 24) && !word.contains('.')
+                || (in_url && is_setting || in_webhook)
+                    && looks_random(word, 24)
+                    && !word.contains('.')
                 || is_named
                     && !is_scheme
                     && !after.starts_with(['(', '['])

@@ -68,7 +68,9 @@ impl<'a> Sources<'a> {
         self.resolve(&on_host(self.host, self.agent, relative), relative, own_place.as_deref())
     }
 
+    /// Each call has the limits to itself, so that large plugins don't keep rules and skills out.
     pub fn add(&mut self, relative: &Path) {
+        (self.entries, self.bytes) = (0, 0);
         if let Some(path) = self.resolve(&on_host(self.host, self.agent, relative), relative, None)
         {
             self.visit(path, relative.to_owned(), &mut Vec::new());
@@ -138,7 +140,7 @@ impl<'a> Sources<'a> {
         };
         if metadata.is_file() {
             if metadata.len() > MAX_FILE_BYTES || self.bytes + metadata.len() > MAX_TOTAL_BYTES {
-                return self.omit(&relative, "the limit is 4 MiB a file and 64 MiB in all");
+                return self.omit(&relative, "the limit is 4 MiB a file and 64 MiB a folder");
             }
             self.bytes += metadata.len();
             return self.files.push(Source { relative, path, metadata });

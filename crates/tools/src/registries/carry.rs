@@ -24,6 +24,9 @@ const REGISTRY_KEYS: &str =
     "FIND_LINKS INDEX INDEX_URL REGISTRIES REGISTRY REGISTRY_SERVER REPOSITORIES SCOPES";
 /// Those that the user would look for in vain.
 const MISSED: [&str; 2] = ["TARGET_DIR", "BUILD_DIR"];
+/// The last words of keys whose tables are keyed by names that the user chose.
+const NAMING_KEYS: &str = "PACKAGE PATCH REGISTRIES REPOSITORIES SCOPES SOURCE";
+const SWITCHES: [&str; 7] = ["true", "false", "0", "1", "none", "root", "all"];
 const MIN_RANDOM_LENGTH: usize = 20;
 
 pub struct Settings {
@@ -93,9 +96,9 @@ impl Settings {
             }
         }
         let mut carrier = Carrier { context, found: &mut found, left_out: Vec::new() };
-        let table = carrier.table("", &all, false);
+        let table = carrier.table(&[], &all, false);
         for (name, key, value) in self.variables(context) {
-            if let Some(Value::String(value)) = carrier.value(&key, &value.into(), false) {
+            if let Some(Value::String(value)) = carrier.value(&[], &key, &value.into(), false) {
                 carrier.found.variables.push((name, value));
             }
         }
@@ -133,35 +136,60 @@ impl Settings {
 }
 
 impl Carrier<'_> {
-    fn table(&mut self, above: &str, table: &Table, is_registry: bool) -> Table {
+    /// `above` holds the keys that lead to `table`.
+    fn table(&mut self, above: &[&str], table: &Table, is_registry: bool) -> Table {
         let mut kept = Table::new();
         for (name, value) in table {
-            // cargo's `[env]` holds variables, of which nothing is known.
-            let value = match value.as_str().or(value["value"].as_str()) {
-                Some(text) if above == "env" => is_harmless(name, text).then(|| value.clone()),
-                _ if above == "alias" && !is_secretive(&value.to_string()) => Some(value.clone()),
-                _ => self.value(name, value, is_registry),
+            let missing = self.left_out.len();
+            let text = value.as_str().or(value["value"].as_str());
+            let value = match (above, name.as_str(), text) {
+                // cargo's `[env]` holds variables, of which nothing is known.
+                ([.., "env"], _, Some(text)) => is_harmless(name, text).then(|| value.clone()),
+                ([.., "alias"], ..) if !is_secretive(&value.to_string()) => Some(value.clone()),
+                // Without its pin or its condition, a setting would apply more widely.
+                (["patch" | "source", ..], "rev", _) | (_, "--when", _) => Some(value.clone()),
+                _ => self.value(above, name, value, is_registry),
             };
-            kept.extend(value.map(|value| (name.clone(), value)));
+            // cargo stops at a patch or a source that lacks a part.
+            let is_broken =
+                matches!(above, ["patch", _] | ["source"]) && self.left_out.len() > missing;
+            kept.extend(value.filter(|_| !is_broken).map(|value| (name.clone(), value)));
+        }
+        if above == ["source"] {
+            let gone = Vec::from_iter(table.keys().filter(|name| !kept.contains_key(*name)));
+            kept.retain(|_, source| !gone.iter().any(|name| source["replace-with"] == **name));
         }
         kept
     }
 
     /// `None` if it stays outside.
-    fn value(&mut self, key: &str, value: &Value, is_within_registry: bool) -> Option<Value> {
+    fn value(
+        &mut self,
+        above: &[&str],
+        key: &str,
+        value: &Value,
+        is_within_registry: bool,
+    ) -> Option<Value> {
         let name = as_variable(key);
         let is_registry = ends_with_any(REGISTRY_KEYS, &name)
             || is_within_registry && !["PUBLISH", "LOGIN"].iter().any(|it| name.contains(it));
-        let is_scope = key.starts_with('@') || key.starts_with("//") && value.is_object();
+        let is_users_name = matches!(above, ["patch", _])
+            || above.last().is_some_and(|it| ends_with_any(NAMING_KEYS, &as_variable(it)))
+                && (value.is_object() || above.last().is_some_and(|it| it.ends_with("-package")));
+        let is_scope =
+            is_users_name || key.starts_with('@') || key.starts_with("//") && value.is_object();
         let is_login =
             !is_scope && (is_secret_name(&name) || key.starts_with("//") || name == "AUTHENTICATE");
         let is_switch =
-            value.is_boolean() || matches!(value.as_str(), Some("true" | "false" | "0" | "1"));
+            value.is_boolean() || value.as_str().is_some_and(|it| SWITCHES.contains(&it));
         let kept = match value {
             _ if is_login || !is_scope && !is_switch && ends_with_any(HOST_ONLY, &name) => None,
-            Value::Object(table) => Some(self.table(key, table, is_registry).into()),
+            Value::Object(table) => {
+                let kept = self.table(&[above, &[key]].concat(), table, is_registry);
+                return (!kept.is_empty() || table.is_empty()).then(|| kept.into());
+            }
             Value::Array(items) => {
-                let kept = items.iter().map(|item| self.value(key, item, is_registry));
+                let kept = items.iter().map(|item| self.value(above, key, item, is_registry));
                 return kept.collect::<Option<Vec<_>>>().map(Value::from);
             }
             Value::String(text) => self.text(text, is_registry).map(Value::from),
@@ -196,7 +224,11 @@ fn is_secretive(text: &str) -> bool {
             && word.contains(|c: char| c.is_ascii_digit())
             && word.contains(|c: char| c.is_ascii_alphabetic())
     };
+    let is_uuid = |word: &str| word.len() >= 36 && word.matches('-').count() >= 4;
     holds_secret("", text)
+        // conda puts a token after this.
+        || url::segments(text).any(|segment| segment == "t")
+        || text.split(|c: char| !c.is_ascii_hexdigit() && c != '-').any(is_uuid)
         || labels_a_secret(text)
         || text.split([' ', '=', '"', '\'']).any(|word| holds_secret("", word))
         || text.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)

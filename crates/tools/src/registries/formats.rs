@@ -78,7 +78,14 @@ fn unquoted(text: &str) -> Option<&str> {
 fn npmrc<'a>(lines: impl Iterator<Item = &'a str>) -> Table {
     let mut table = Table::new();
     for line in lines.take_while(|line| !line.starts_with('[')) {
-        let (key, value) = line.split_once('=').unwrap_or((line, "true"));
+        // A bare key turns a switch on. Any other bare word may be a token that was pasted there.
+        let word = line.trim();
+        let is_switch = word == "offline"
+            || word.contains('-') && word.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+        let Some((key, value)) = line.split_once('=').or(is_switch.then_some((word, "true")))
+        else {
+            continue;
+        };
         let (key, value) = (unquoted(key.trim()).unwrap_or(key.trim()), value.trim());
         let before_comment = || value.split(['#', ';']).next().unwrap_or_default().trim();
         let value =

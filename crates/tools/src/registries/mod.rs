@@ -65,7 +65,12 @@ pub fn discover(wanted: &[Registry], context: &Context) -> Discovery {
             let variables = settings.variables(context).into_iter().map(|(name, ..)| name);
             discovery.add(registry, found, variables.collect());
         }
-        if table.is_empty() && !settings.paths(context).iter().any(|path| path.is_file()) {
+        // An empty file is written only to replace a copy that the user's own has outdated.
+        let is_outdated = || {
+            settings.paths(context).iter().any(|path| path.is_file())
+                && context.private_home.join(settings.inside).exists()
+        };
+        if table.is_empty() && !is_outdated() {
             continue;
         }
         match settings.format.render(&table) {

@@ -2,19 +2,24 @@
 
 use super::url;
 use crate::document::Table;
+use jail_spec::harmless::placeholder_for;
 use jail_spec::network::RegistryUrl;
+use jail_spec::secrets::{holds_secret, is_secret_name};
 use jail_spec::{Explain, Notice, Registry};
 use jail_sys::programs::{ProgramError, Programs, Running, Stderr};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 const ANSWER_TIME: Duration = Duration::from_secs(20);
+const MIN_TOKEN_BYTES: usize = 12;
 
 pub struct Context<'a> {
     pub home: &'a Path,
+    pub private_home: PathBuf,
     pub state_dir: &'a Path,
     pub project: &'a Path,
     pub programs: Programs<'a>,
@@ -142,6 +147,14 @@ impl Found {
     pub fn add(&mut self, address: &str, id: Option<&str>) -> String {
         let inside = url::without_login(address);
         let uri = url::parse(address);
+        if let Some(token) = url::segments(&inside).find(|segment| is_token(segment)) {
+            let host = uri.as_ref().and_then(http::Uri::host).unwrap_or_default();
+            self.add_problem(
+                &format!("the registry at {host} has a token in its path, so it stays outside"),
+                "give the token as a login instead, which jail adds outside",
+            );
+            return inside.replace(token, &placeholder_for("", token));
+        }
         if let Some(url) = uri.as_ref().and_then(url::of_registry) {
             if !self.registries.iter().any(|(known, _)| *known == url) {
                 self.registries.push((url, id.map(str::to_owned)));
@@ -157,6 +170,16 @@ impl Found {
         }
         inside
     }
+}
+
+/// A part of a path may look random and only be a name, so just these count: a known shape, and the
+/// value of a variable that is named as a secret.
+fn is_token(segment: &str) -> bool {
+    let is_it = |(name, value): (OsString, OsString)| {
+        value == segment && is_secret_name(&name.to_string_lossy())
+    };
+    segment.len() >= MIN_TOKEN_BYTES
+        && (holds_secret("", segment) || std::env::vars_os().any(is_it))
 }
 
 pub fn start(

@@ -5,7 +5,16 @@ use jail_spec::network::{RegistryUrl, split_login};
 
 /// `text` without the parts that may hold a secret, if it is a URL.
 pub fn without_login(text: &str) -> String {
-    split_login(text).1
+    match split_login(text) {
+        // A lock file names an index with its ssh user, which is no secret.
+        (Some("git"), bare) if text.contains("ssh://git@") => bare.replacen("://", "://git@", 1),
+        (_, bare) => bare,
+    }
+}
+
+/// The parts of a URL's path.
+pub fn segments(url: &str) -> impl Iterator<Item = &str> {
+    url.split_once("://").unwrap_or_default().1.split('/').skip(1)
 }
 
 /// `None` for what is no URL with a host, such as a folder.

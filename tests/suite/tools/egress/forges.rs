@@ -132,6 +132,30 @@ fn a_changed_host_key_a_missing_key_and_a_planted_remote_are_named() {
 }
 
 #[test]
+fn a_run_cant_choose_the_next_runs_remote_or_identity() {
+    let world = world().with_git();
+    let _servers = forge(&world);
+    let run = |script: &str| world.jail(&PUSH).sh(script).output();
+    world.write("~/work.gitconfig", "[user]\nemail = tester@work.test\n");
+    world
+        .outside(
+            "git remote add vault work:forge/vault.git
+            git config --global 'includeIf.hasconfig:remote.*.url:other:*.path' ~/work.gitconfig",
+        )
+        .ok();
+    run("git config remote.pushDefault vault").exits(0);
+    run(&format!("{COMMIT}; git push -q origin HEAD")).exits(0);
+    run("git push -q vault HEAD").fails();
+    assert!(!on_server(&world, "vault").contains("agent/work"));
+    world.outside("git config jail.remote work:forge/vault.git").ok();
+    run("git push -q vault HEAD").exits(0);
+
+    run("git remote add planted other:x").exits(0);
+    assert_eq!(world.outside("git config user.email").ok(), "tester@work.test");
+    run(COMMIT).fails().says(&["tester@example.test"]);
+}
+
+#[test]
 fn gpg_signs_commits_in_the_users_name_and_nothing_else() {
     let world = world().with_git();
     world.outside("gpg -q --batch --passphrase '' --quick-generate-key 'Tester <tester@example.test>' ed25519").ok();

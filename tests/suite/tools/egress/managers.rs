@@ -78,6 +78,39 @@ fn bun_and_yarn_use_their_own_mirrors_logins_and_safeguards() {
 }
 
 #[test]
+fn settings_arrive_whole_or_not_at_all_and_tokens_in_paths_stay_outside() {
+    let world = world();
+    world.set_env("FEED_TOKEN", "canarycanarycanary");
+    world.write("~/.npmrc", "@a:registry=https://feed.test/${FEED_TOKEN}/a/\nallow-file=none\n");
+    world.write("~/.condarc", "channels: [https://conda.test/t/canary/a]\n");
+    let pin = "0123456789abcdef0123456789abcdef01234567";
+    world.write(
+        "~/.cargo/config.toml",
+        format!(
+            "[patch.crates-io]\nlocal.path = '/home/tester/local'\n\
+             pinned = {{ git = 'https://git.test/p', rev = '{pin}' }}\n\
+             [source]\ncrates-io.replace-with = 'vendored'\nvendored.directory = '/home/tester/v'\n\
+             [registries.nexus-cache]\nindex = 'ssh://git@git.test/index'\n"
+        ),
+    );
+    let show = || {
+        world.jail(&["--profile", "npm"]).sh("cat ~/.npmrc ~/.condarc ~/.cargo/config.toml; true")
+    };
+    let output = show().output();
+    output.says(&["feed.test has a token in its path"]);
+    for kept in [pin, "allow-file=none", "nexus-cache", "ssh://git@git.test/index"] {
+        assert!(output.stdout.contains(kept), "{kept}: {output}");
+    }
+    for gone in ["canary", "local", "vendored"] {
+        assert!(!output.stdout.contains(gone), "{gone}: {output}");
+    }
+
+    world.inside("echo mine=1 >>~/.npmrc").ok();
+    show().output().says(&[".npmrc.displaced-"]);
+    world.inside("grep -q mine=1 ~/.npmrc.displaced-*").ok();
+}
+
+#[test]
 fn the_host_in_yarns_lock_file_is_open_beside_npms() {
     let world = world().with_bare_node().with_installed("npm-more");
     let _server = registry(&world, None);
