@@ -43,7 +43,8 @@ impl Fixture {
         }
         let start = File::open(tree.join("a")).unwrap();
         let resolver =
-            Resolver::new(&[Root { path: tree.clone(), area: Area::Work }], None).unwrap();
+            Resolver::new(&[Root { path: tree.clone(), area: Area::Work }], Default::default())
+                .unwrap();
         let callers = Callers::new().unwrap();
         Fixture { top, tree, start, resolver, callers, _folder: folder }
     }

@@ -21,6 +21,7 @@ mod masks;
 mod mounts;
 mod network;
 mod settings_masks;
+mod shared_host;
 mod side_doors;
 mod stored_state;
 mod terminal;

@@ -1,6 +1,6 @@
-//! Untracked secret files in the project are covered. `landlock` mode can't, and has to say so.
+//! Untracked secret files in the project are covered.
 
-use jail_tests::{Mode, World, eventually};
+use jail_tests::{World, eventually};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 const KEY: &str = "-----BEGIN PRIVATE KEY-----\ncanary\n-----END PRIVATE KEY-----\n";
@@ -9,13 +9,8 @@ const KEY: &str = "-----BEGIN PRIVATE KEY-----\ncanary\n-----END PRIVATE KEY----
 fn assert_masked(world: &World, file: &str) {
     assert!(world.outside(&format!("cat {file}")).ok().contains("canary"));
     let output = world.inside(&format!("cat {file}"));
-    if world.mode() == Mode::Landlock {
-        // An error of `cat`'s would name the file too.
-        output.exits(0).says(&["can't mask", file]);
-    } else {
-        let text = output.ok();
-        assert!(text.contains("jail") && !text.contains("canary"), "{output}");
-    }
+    let text = output.ok();
+    assert!(text.contains("jail") && !text.contains("canary"), "{output}");
 }
 
 #[test]
@@ -61,9 +56,6 @@ fn samples_certificates_and_tracked_files_are_left_alone() {
 fn a_mask_cant_be_written_moved_or_linked_around() {
     let world = World::new();
     world.write("app/.env", "TOKEN=canary");
-    if world.mode() == Mode::Landlock {
-        return assert_masked(&world, "app/.env");
-    }
     let steps =
         ["write app/.env x", "rename app/.env moved", "link app/.env linked", "unlink app/.env"];
     for result in world.probe_inside(&steps) {
@@ -96,9 +88,6 @@ fn adding_a_masked_file_to_the_index_doesnt_uncover_it() {
 fn a_mask_returns_after_the_host_saves_by_rename() {
     let world = World::new();
     world.write(".env", "TOKEN=canary");
-    if world.mode() == Mode::Landlock {
-        return assert_masked(&world, ".env");
-    }
     let script = "echo ready; while read -r round; do echo $round $(cat .env) end-$round; done";
     let mut run = world.jail(&[]).sh(script).spawn();
     run.expect("ready");
@@ -138,10 +127,7 @@ fn hide_covers_files_and_folders_and_beats_any_grant() {
     );
     let output =
         world.jail(&["--read", "secrets"]).sh("cat secrets/token notes.private || :").output();
-    match world.mode() {
-        Mode::Landlock => crate::checks::never_started(&output, &["hide"]),
-        _ => assert!(!output.ok().contains("canary"), "{output}"),
-    }
+    assert!(!output.ok().contains("canary"), "{output}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Settings files are masked by what they hold.
 
-use jail_tests::{Mode, World};
+use jail_tests::World;
 
 const KEY: &str = "-----BEGIN PRIVATE KEY-----\ncanary\n-----END PRIVATE KEY-----\n";
 
@@ -30,18 +30,14 @@ fn a_secret_in_an_ordinary_settings_file_is_hidden_and_the_rest_stays() {
     world.inside("echo fund=false >>web/.npmrc").ok();
     for (name, text, kept) in files {
         let output = world.inside(&format!("cat {name}"));
-        if world.mode() == Mode::Landlock {
-            output.says(&["can't mask", "and 2 more"]);
-        } else {
-            assert!(output.ok().contains(kept) && !output.stdout.contains("canary"), "{output}");
-        }
+        assert!(output.ok().contains(kept) && !output.stdout.contains("canary"), "{output}");
         assert_eq!(world.read(name), text);
     }
 }
 
 #[test]
 fn the_audit_names_what_lies_beyond_a_launchs_search() {
-    let world = World::new().in_mode(Mode::Namespaces);
+    let world = World::new();
     world.write(".npmrc", "_authToken=canary\n");
     let finding = || world.jail(&[]).args(["jail", "audit"]).output().stdout;
     assert!(finding().contains("pass  env-files"), "{}", finding());
@@ -67,7 +63,6 @@ fn the_systems_own_settings_lose_their_secrets() {
         assert!(world.outside(&script).ok().contains("canary"));
         let output = world.inside(&script);
         assert!(!output.stdout.contains("canary"), "{output}");
-        let reason = if world.mode() == Mode::Landlock { "Permission denied" } else { "jail" };
-        assert!(format!("{}{}", output.stdout, output.stderr).contains(reason), "{output}");
+        assert!(output.ok().contains("jail"), "{output}");
     }
 }

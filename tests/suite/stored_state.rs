@@ -4,7 +4,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jail_tests::fixtures::{GITHUB_TOKEN, GitHub};
-use jail_tests::{Mode, Output, World, eventually, tree};
+use jail_tests::{Output, World, eventually, tree};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
 use std::fs::{self, File, Permissions};
@@ -227,12 +227,7 @@ fn a_remembered_mask_holds_against_a_forged_index() {
     let world = stored("masked");
     assert_eq!(world.outside("git ls-files .env; cat .env").lines(), [".env", "TOKEN=canary"]);
     let output = world.inside("cat .env");
-    if world.mode() == Mode::Landlock {
-        // This mode can't mask, so it warns of each file that it would have masked.
-        output.exits(0).says(&[".env"]);
-    } else {
-        assert!(output.ok().contains("jail") && !output.stdout.contains("canary"), "{output}");
-    }
+    assert!(output.ok().contains("jail") && !output.stdout.contains("canary"), "{output}");
     drop(world);
 
     let world = stored("masked");

@@ -1,7 +1,7 @@
 //! Only the system, the toolchains, the project and grants can be read, and less can be written.
 
 use crate::checks::{allowed, never_started, refused, refused_with};
-use jail_tests::{Mode, World};
+use jail_tests::World;
 
 #[test]
 fn the_real_home_and_other_projects_are_hidden() {
@@ -158,10 +158,7 @@ fn the_private_home_persists_for_its_project_alone() {
 #[test]
 fn temporary_folders_are_private_writable_and_thrown_away() {
     let world = World::new();
-    let folders = match world.mode() {
-        Mode::Landlock => "$TMPDIR",
-        _ => "/tmp /var/tmp /dev/shm",
-    };
+    let folders = "/tmp /var/tmp /dev/shm";
     for _ in 0..2 {
         world
             .inside(&format!("for f in {folders}; do test ! -e $f/mark; echo x >$f/mark; done"))

@@ -115,7 +115,7 @@ impl Confinement {
             ["mnt", "net", "pid"].into_iter().filter(|kind| !own.contains(kind)).collect();
         if shares_host_mounts {
             let evidence = "jail's `landlock` mode makes none: hidden paths are refused and not \
-                absent, other processes are listed, UDP is refused, and project files aren't masked";
+                absent, other processes are listed, and the gate does what mounts would";
             return Finding::pass(ID, evidence);
         }
         if shared.is_empty() {

@@ -128,9 +128,7 @@ pub fn examine(surroundings: &Surroundings<'_>) -> Finding {
         }
     }
     secrets.extend(system_keys().iter().map(|path| surroundings.show(path)));
-    let remedy = if surroundings.shares_host_mounts {
-        "move them out of the project: `landlock` mode can't mask files"
-    } else if surroundings.is_jail {
+    let remedy = if surroundings.is_jail {
         "list them under filesystem.hide; or untrack them, drop `reveal` or raise scan_depth"
     } else {
         "mask them, or move them out of the project"

@@ -1,14 +1,15 @@
 //! Puts the gate together, decodes each call, and passes it to the part that performs it.
 
-use crate::calls::{Request, decode};
+use crate::calls::{Look, Request, decode};
 use crate::error::{GateError, GrantError};
 use crate::files::{self, Dependencies, Files, New, Undo, checkout};
+use crate::ipc::Ipc;
 use crate::lock::RunLock;
-use crate::paths::{Callers, Resolver};
+use crate::paths::{Callers, Resolver, read_string};
 use crate::processes;
+use crate::redirect::Redirector;
 use crate::reply::{Outcome, Reply, Responder, Stop};
 use crate::reporter::Reporter;
-use crate::rules::Rules;
 use crate::sockets::{self, SocketCall, Sockets};
 use jail_spec::messages::GateGrant;
 use jail_spec::{GateSpec, Mechanisms};
@@ -39,6 +40,9 @@ pub struct Gate {
     callers: Callers,
     files: Files,
     sockets: Sockets,
+    ipc: Ipc,
+    resolver: Arc<Resolver>,
+    redirector: Redirector,
     lock: Arc<RunLock>,
     reporter: Arc<Reporter>,
     responder: Responder,
@@ -54,7 +58,8 @@ impl Gate {
         for root in &spec.rules.roots {
             tracing::debug!(path = jail_spec::text::printable(&root.path), area = ?root.area, "writable");
         }
-        let resolver = Arc::new(Resolver::new(&spec.rules.roots, spec.shared_memory.clone())?);
+        let private_folders = spec.view.private_folders.clone();
+        let resolver = Arc::new(Resolver::new(&spec.rules.roots, private_folders)?);
         let reporter = Arc::new(Reporter::new(resources.supervisor));
         let lock = Arc::new(RunLock::new(resources.lock, spec.lock_ranges.clone()));
         let responder = Responder {
@@ -80,17 +85,12 @@ impl Gate {
             resolver.roots.clone(),
             reporter.clone(),
         );
-        let rules = Rules::new(spec.rules, spec.reports_reads, reporter.clone());
-        let files = Files::new(
-            mechanisms,
-            resolver,
-            rules,
-            undo,
-            dependencies,
-            lock.clone(),
-            responder.clone(),
-        );
-        Ok(Gate { callers: Callers::new()?, files, sockets, lock, reporter, responder })
+        let redirector = Redirector { responder: responder.clone(), reporter: reporter.clone() };
+        let links = (responder.clone(), reporter.clone());
+        let files =
+            Files::new(spec, mechanisms, resolver.clone(), undo, dependencies, lock.clone(), links);
+        let (callers, ipc) = (Callers::new()?, Ipc::default());
+        Ok(Gate { callers, resolver, files, sockets, ipc, redirector, lock, reporter, responder })
     }
 
     pub fn listener(&self) -> Arc<Listener> {
@@ -138,11 +138,38 @@ impl Gate {
         checkout::finish(&mut self.files);
         self.files.dependencies.finish();
         self.files.undo.finish();
+        self.ipc.remove_all();
         self.reporter.flush().map_err(GateError::Report)
     }
 
+    /// Answers a call that only looks at a path, unless it is an open that `files` has to see.
+    fn look(&self, call: &Call, look: Look) -> Option<Outcome> {
+        if look.reads && (self.files.guards_reads() || self.files.rules.reports_reads) {
+            return None;
+        }
+        // The kernel finds the same fault, and such a call can't read a masked file.
+        let Ok(path) = read_string(call.thread, call.args[look.argument]) else {
+            return Some(Ok(Reply::Kernel));
+        };
+        let folders = &self.resolver.private_folders;
+        match folders.translate(&path) {
+            Some(_) if look.reads => None,
+            None if look.reads && self.files.needs_to_read(&path) => None,
+            None => Some(Ok(Reply::Kernel)),
+            Some(private) => {
+                if call.number == libc::SYS_execve {
+                    self.redirector.note_interpreter(folders, &private);
+                }
+                Some(self.redirector.redirect(call, look, path, private))
+            }
+        }
+    }
+
     fn perform(&mut self, call: &Call) -> Outcome {
-        let Gate { callers, files, sockets, lock, .. } = self;
+        if let Some(outcome) = Look::of(call).and_then(|look| self.look(call, look)) {
+            return outcome;
+        }
+        let Gate { callers, files, sockets, ipc, lock, .. } = self;
         let caller = &*callers.get(call.thread)?;
         let request = decode(call, caller)?;
         if let Request::Make(path, New::Folder(_)) | Request::Remove(path, AtFlags::REMOVEDIR) =
@@ -152,7 +179,7 @@ impl Gate {
         }
         match &request {
             Request::OnStagedFd(call) => checkout::on_staged_descriptor(files, caller, *call),
-            Request::Open(open) if !open.changes() => Ok(files::note_read(files, caller, open)),
+            Request::Open(open) if !open.changes() => files::read(files, call, caller, open),
             Request::Open(open) => lock.with_lock(|| files::open(files, call, caller, open)),
             Request::Truncate(path, length) => {
                 lock.with_lock(|| files::truncate(files, caller, path, *length))
@@ -187,6 +214,8 @@ impl Gate {
             Request::Socket(SocketCall::Pair { kind, out }) => {
                 sockets.create_pair(call, caller, *kind, *out)
             }
+            Request::Socket(SocketCall::SharePort) => sockets.share_port(),
+            Request::Ipc(request) => ipc.perform(&files.rules.reporter, request),
             Request::Process(request) => processes::perform(&files.rules.reporter, caller, request),
         }
     }

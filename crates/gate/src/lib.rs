@@ -10,7 +10,8 @@
 //! | `paths` | Resolve a caller's path, and say where it lies |
 //! | `rules`, `git` | Decide on a change, by its name and by git's structure |
 //! | `files` | Check each change to a file, record it for undo, and make it |
-//! | `sockets`, `processes`, `terminals` | Keep connections, signals and terminals inside |
+//! | `sockets`, `processes`, `terminals`, `ipc` | Keep connections, signals, terminals and IPC inside |
+//! | `redirect` | Lead a look at `/tmp` to the run's own folder, where no mount does |
 #![forbid(unsafe_code)]
 
 mod blocking;
@@ -20,11 +21,13 @@ mod dispatch;
 mod error;
 mod files;
 mod git;
+mod ipc;
 mod lock;
 #[doc(hidden)]
 pub mod paths;
 mod processes;
 mod queue;
+mod redirect;
 mod reply;
 mod reporter;
 mod rules;
@@ -34,6 +37,7 @@ mod terminals;
 pub use dispatch::Resources;
 pub use error::{GateError, GrantError};
 pub use git::{GitRefusal, git_objection};
+pub use redirect::pause_tracing;
 
 use dispatch::Gate;
 use jail_spec::messages::GateGrant;

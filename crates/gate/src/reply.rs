@@ -19,6 +19,7 @@ pub const DONE: Outcome = Ok(Reply::Done);
 /// How a call ends, when it doesn't fail.
 pub enum Reply {
     Done,
+    Value(i64),
     /// The kernel runs the call with the caller's own rights. This is never a way to grant.
     Kernel,
     File(Opened),
@@ -101,6 +102,7 @@ impl Responder {
     pub fn respond(&self, call: &Call, outcome: Outcome) -> Result<(), Errno> {
         let sent = match outcome {
             Ok(Reply::Done) => self.listener.answer(call, Ok(0)),
+            Ok(Reply::Value(value)) => self.listener.answer(call, Ok(value)),
             Ok(Reply::Kernel) => self.listener.leave_to_kernel(call),
             Ok(Reply::File(opened)) => self.hand_over(call, opened),
             Ok(Reply::Later) => Ok(()),

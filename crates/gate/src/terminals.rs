@@ -2,15 +2,18 @@
 //! none of the user's others.
 
 use crate::descriptors::{HANDLE, OwnFds, id_of, is_linked};
-use crate::paths::Object;
+use crate::paths::{Caller, Object};
 use jail_spec::Namespace;
-use rustix::fs::{CWD, Mode, OFlags, fstat, makedev, openat};
+use jail_sys::procfs::Process;
+use rustix::fs::{CWD, Mode, OFlags, fstat, major, makedev, openat};
 use rustix::io::Errno;
-use std::os::fd::OwnedFd;
+use rustix::stdio::{stderr, stdin, stdout};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-/// The device number of `/dev/ptmx`.
-const PTMX_MAJOR: u32 = 5;
+/// `/dev/tty` is the first device with this number, and `/dev/ptmx` a later one.
+const TTY_MAJOR: u32 = 5;
 const PTMX_MINOR: u32 = 2;
+const PTY_MAJORS: std::ops::RangeInclusive<u32> = 136..=143;
 
 pub struct Terminals {
     /// A private mount namespace has a `/dev/pts` of its own.
@@ -33,8 +36,7 @@ impl Terminals {
         if self.mounts.is_private() {
             return Ok(None);
         }
-        if device.kind().is_char_device() && device.stat.st_rdev == makedev(PTMX_MAJOR, PTMX_MINOR)
-        {
+        if device.kind().is_char_device() && device.stat.st_rdev == makedev(TTY_MAJOR, PTMX_MINOR) {
             let master = own_fds.reopen(&device.fd, flags)?;
             let name = rustix::pty::ptsname(&master, Vec::new())?;
             self.made_inside.retain(is_linked);
@@ -42,6 +44,36 @@ impl Terminals {
             return Ok(Some(master));
         }
         if self.is_own(device) { own_fds.reopen(&device.fd, flags).map(Some) } else { Ok(None) }
+    }
+
+    /// The same for reading, where the gate can't leave anything to Landlock and may itself open
+    /// every terminal. `/dev/tty` has to mean the caller's.
+    pub fn read(
+        &mut self,
+        own_fds: &OwnFds,
+        caller: &Caller,
+        device: &Object,
+        flags: OFlags,
+    ) -> Result<Option<OwnedFd>, Errno> {
+        let number = device.stat.st_rdev;
+        let is_number =
+            |fd: &BorrowedFd<'_>, number| fstat(fd).is_ok_and(|it| it.st_rdev == number);
+        if number == makedev(TTY_MAJOR, 0) {
+            let terminal_of = |pid| Process::find(pid).map(|it| it.terminal).ok_or(Errno::SRCH);
+            let wanted = terminal_of(caller.process)?;
+            if wanted == terminal_of(std::process::id() as i32)? {
+                return Ok(None);
+            }
+            let mut own = self.made_inside.iter().filter(|held| is_linked(held)).map(AsFd::as_fd);
+            let terminal = own.find(|held| is_number(held, wanted)).ok_or(Errno::NXIO)?;
+            return own_fds.reopen(terminal, flags).map(Some);
+        }
+        let opened = self.open(own_fds, device, flags)?;
+        let is_standard = || [stdin(), stdout(), stderr()].iter().any(|fd| is_number(fd, number));
+        if opened.is_none() && PTY_MAJORS.contains(&major(number)) && !is_standard() {
+            return Err(Errno::ACCESS);
+        }
+        Ok(opened)
     }
 
     /// When a master closes, its node loses its link, and the number may go to someone else.

@@ -6,6 +6,7 @@ use jail_spec::versions::Content;
 use jail_state::versions::Proposals;
 use jail_sys::content;
 use jail_sys::files::FileError;
+use jail_sys::privileges::WritingAs;
 use rustix::fs::{AtFlags, Mode, Timespec, Timestamps, UTIME_NOW, mkdirat, utimensat};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -19,7 +20,13 @@ pub fn install(store: &Proposals, path: &Path, new: &Content) -> Result<Option<P
     Ok(copy)
 }
 
+/// What root makes in a user's project should be that user's.
+pub fn write_as_owner(path: &Path) -> Result<Option<WritingAs>, FileError> {
+    WritingAs::owner_of(path).map_err(FileError::at("act as the owner of", path))
+}
+
 fn write(path: &Path, new: &Content) -> Result<(), FileError> {
+    let _owner = write_as_owner(path)?;
     // The only way to read the umask is to set it.
     let umask = rustix::process::umask(Mode::empty());
     rustix::process::umask(umask);
@@ -37,6 +44,7 @@ pub fn tell_git(path: &Path, new: &Content) -> Result<()> {
     let top = path.ancestors().skip(1).find(|dir| dir.join(".git").exists());
     let Some(repository) = top.map(TopRepository::at).transpose()?.flatten() else { return Ok(()) };
     let index = repository.index_file();
+    let _owner = write_as_owner(&index)?;
     let lock = index.with_extension("lock");
     let mut file = File::create_new(&lock).map_err(FileError::at("create", &lock))?;
     let mut replace = || -> Result<bool> {

@@ -134,8 +134,7 @@ fn confine(
     ruleset: RulesetCreated,
     cgroup: Option<OwnedFd>,
 ) -> Result<Option<OwnedFd>, Error> {
-    let reports_reads = spec.gate.as_ref().is_some_and(|gate| gate.reports_reads);
-    let filter = seccomp::for_command(&spec.mechanisms, reports_reads)?;
+    let filter = seccomp::for_command(&spec.mechanisms, spec.gate.as_ref())?;
     if spec.terminal.is_some() {
         // The kernel doesn't let Ctrl-Z stop the group of a session's leader, which init is.
         rustix::process::setpgid(None, None).step("start a process group")?;

@@ -29,6 +29,8 @@ pub enum Error {
     LandlockUnavailable(io::Error),
     #[error("this kernel enforces only part of the Landlock rules")]
     LandlockPartial,
+    #[error("Landlock can't grant {}, because of its filesystem ({name})", printable(path))]
+    UnservedFilesystem { path: PathBuf, name: String },
     #[error(
         "the write gate needs a seccomp listener, and something outside has taken the only one (EBUSY)"
     )]
@@ -92,6 +94,10 @@ impl Explain for Error {
             }
             Error::Path { .. } | Error::Mount { .. } => {
                 "check the path and its permissions, and start again"
+            }
+            Error::UnservedFilesystem { .. } => {
+                "keep it on an ordinary Linux filesystem: in Docker Desktop a volume, and in WSL a \
+                 folder outside /mnt"
             }
             Error::Listen { .. } => "choose another port",
             Error::LandlockTooOld(_) => "use Linux 5.19 or later",

@@ -3,7 +3,7 @@
 //! Rights are listed one by one. The crate's own groups would grant a host's sockets from ABI 9 on.
 
 use crate::error::{Context, Error};
-use jail_spec::{Mechanisms, Rights};
+use jail_spec::{Mechanisms, MountSpec, Rights, SandboxSpec, Source};
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset,
     RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
@@ -23,6 +23,14 @@ const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
 });
 const DEVICE: BitFlags<AccessFs> =
     make_bitflags!(AccessFs::{ReadFile | ReadDir | WriteFile | Truncate | IoctlDev});
+
+/// Only for naming them in a message, by what `statfs` gives.
+const UNSERVED_FILESYSTEMS: [(u32, &str); 4] = [
+    (0x0102_1997, "9p"),
+    (0x0000_f15f, "eCryptfs"),
+    (0x6573_5546, "FUSE or virtiofs"),
+    (0x6a65_6a63, "Docker Desktop's fakeowner"),
+];
 
 /// Both domains, while their rules are being added.
 pub struct Rules {
@@ -123,6 +131,28 @@ pub fn restrict(ruleset: RulesetCreated) -> Result<(), Error> {
             Err(Error::LandlockPartial)
         }
     }
+}
+
+/// The user's writable trees that can be listed now, before Landlock is in force.
+pub fn readable_trees(spec: &SandboxSpec) -> Vec<&Path> {
+    let is_tree =
+        |mount: &&MountSpec| mount.source == Source::Host && mount.rights == Rights::Write;
+    let trees = spec.mounts.iter().filter(is_tree).map(|mount| mount.path.as_path());
+    trees.filter(|tree| tree.read_dir().is_ok()).collect()
+}
+
+/// A rule belongs to an inode. Some filesystems make a new one at each look, or open a second file
+/// underneath, and then the rule grants nothing.
+pub fn check_trees(trees: &[&Path]) -> Result<(), Error> {
+    for tree in trees {
+        if tree.read_dir().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+            let magic = rustix::fs::statfs(*tree).step_at("examine", tree)?.f_type as u32;
+            let known = UNSERVED_FILESYSTEMS.iter().find(|(known, _)| *known == magic);
+            let name = known.map_or(format!("type {magic:#x}"), |(_, name)| (*name).into());
+            return Err(Error::UnservedFilesystem { path: tree.into(), name });
+        }
+    }
+    Ok(())
 }
 
 struct Domain {

@@ -8,7 +8,7 @@ use crate::reaping::end_descendants;
 use crate::role::Role;
 use crate::{landlock, seccomp};
 use jail_spec::messages::InitReport;
-use jail_spec::{EXIT_REFUSED, Failure};
+use jail_spec::{EXIT_REFUSED, Failure, Owner};
 use jail_sys::channel::Channel;
 use jail_sys::{privileges, process};
 use rustix::fs::Mode;
@@ -28,8 +28,12 @@ pub fn run() -> Result<(), Error> {
 
     let mut temporary_dir = None;
     // If init has ended before it has a spec, there is nothing to set up.
-    if let Ok((path, _)) = receive::<Option<OsString>>(&channel, Peer::Init) {
-        let prepared = make_temporary_dir(path).and_then(|made| {
+    if let Ok(((path, owner), _)) =
+        receive::<(Option<OsString>, Option<Owner>)>(&channel, Peer::Init)
+    {
+        // It needs the same user as the processes that it will end.
+        let dropped = privileges::drop_all_as(owner).step("drop the subreaper's capabilities");
+        let prepared = dropped.and_then(|()| make_temporary_dir(path)).and_then(|made| {
             temporary_dir = made;
             confine(temporary_dir.as_deref())
         });
@@ -78,7 +82,6 @@ fn confine(temporary_dir: Option<&Path>) -> Result<(), Error> {
     // In a session of its own, it outlives a SIGKILL for the command's whole process group.
     rustix::process::setsid().step("start a session")?;
     process::release_standard_streams().step("let go of the standard streams")?;
-    privileges::drop_all().step("drop the subreaper's capabilities")?;
     landlock::restrict(landlock::for_subreaper(temporary_dir)?)?;
     seccomp::filter_subreaper()
 }

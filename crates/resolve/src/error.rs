@@ -54,8 +54,10 @@ pub enum Error {
     PatternBehindLink { pattern: String, target: PathBuf },
     #[error("{} is hidden, and holds the current folder", printable(.0))]
     CurrentFolderHidden(PathBuf),
-    #[error("{} has to be hidden, and landlock mode can't hide a file in a writable folder", printable(.0))]
-    CannotHide(PathBuf),
+    #[error("{} holds the private home, so landlock mode can't hide it in a writable folder", printable(.0))]
+    StateIsWritable(PathBuf),
+    #[error("{} isn't a private folder of this user's, who has no home folder to use instead", printable(.0))]
+    ForeignState(PathBuf),
     #[error("--gpu: this machine has no GPU device")]
     NoGpu,
 }
@@ -94,8 +96,8 @@ impl Explain for Error {
             }
             Error::PatternBehindLink { .. } => "replace the link with a real folder",
             Error::CurrentFolderHidden(_) => "narrow `hide`",
-            Error::CannotHide(_) => {
-                "move it out of that folder, or see `jail doctor` for how to get namespaces mode"
+            Error::StateIsWritable(_) | Error::ForeignState(_) => {
+                "set XDG_STATE_HOME to a folder of your own, outside the project and the write grants"
             }
             Error::NoGpu => "install its driver, or drop --gpu",
         };

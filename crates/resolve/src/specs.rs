@@ -52,6 +52,7 @@ impl Specs<'_> {
             temporary_dir: layout.places.temporary_dir.clone(),
             listeners: self.listeners(),
             gate: mechanisms.has_gate().then(|| self.gate(run_dir, reports_reads)).transpose()?,
+            owner: layout.places.owner,
             terminal,
         })
     }
@@ -68,7 +69,7 @@ impl Specs<'_> {
                 &self.host.state_dir,
                 trees.map(|root| &*root.path),
             )?,
-            shared_memory: self.layout.places.shared_memory(),
+            view: self.layout.view.clone(),
             known_hosts: self.layout.known_hosts.clone(),
             host_ports: values(&network.host_ports),
             publish: values(&network.publish),
@@ -132,7 +133,7 @@ impl Specs<'_> {
         })
     }
 
-    /// Java heeds neither `HOME` nor `TMPDIR`, and with the host's mounts the usual places are closed.
+    /// Java heeds neither `HOME` nor `TMPDIR`, and with the host's mounts the private ones lie elsewhere.
     fn java_options(&self) -> Vec<String> {
         let mut options = Vec::new();
         if self.mechanisms.mounts.is_private() {
@@ -144,7 +145,6 @@ impl Specs<'_> {
                 options.push(format!("-D{property}={value}"));
             }
         }
-        options.push("-XX:-UsePerfData".into());
         options
     }
 }

@@ -43,6 +43,10 @@ pub enum Remedy {
     Outside,
     /// A kind of socket that programs try in passing, and mostly do without.
     OtherSocket,
+    /// The program has to name the private temporary folder by its real path.
+    TemporaryVariable,
+    /// The next launch looks at the file, and gives it a stand-in.
+    Restart,
 }
 
 /// One decision. Its text comes from inside the jail, so the log escapes and shortens it.

@@ -27,6 +27,7 @@ pub mod secrets;
 pub mod text;
 pub mod undo;
 pub mod versions;
+pub mod view;
 pub mod write_rules;
 
 pub use egress::{EgressSpec, GitHubAccess, PushRemote};
@@ -36,8 +37,8 @@ pub use mechanisms::{EnforcedBy, KernelSupport, Mechanisms, Mode, Namespace, Soc
 pub use network::Registry;
 pub use origin::{Origin, Rule, RuleError, Tier};
 pub use sandbox::{
-    AddedRoot, CommandSpec, GateSpec, LimitSpec, LockRange, MountSpec, OvermountSpec, Rights,
-    SandboxSpec, SignalState, Source,
+    AddedRoot, CommandSpec, GateSpec, LimitSpec, LockRange, MountSpec, OvermountSpec, Owner,
+    Rights, SandboxSpec, SignalState, Source,
 };
 
 /// The exit status when `jail` itself refuses or fails.

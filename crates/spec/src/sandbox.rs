@@ -1,6 +1,7 @@
 //! Everything that init needs in order to build the jail and start the command.
 
 use crate::network::KnownHost;
+use crate::view::ViewSpec;
 use crate::write_rules::WriteRules;
 use crate::{Mechanisms, raw_path};
 use serde::{Deserialize, Serialize};
@@ -25,9 +26,17 @@ pub struct SandboxSpec {
     /// With no gate to lead connections out, the addresses at which the egress process accepts.
     pub listeners: Vec<SocketAddr>,
     pub gate: Option<GateSpec>,
+    /// Whom init and the command become, if root has started a jail on somebody else's project.
+    pub owner: Option<Owner>,
     /// If the command gets a pseudo-terminal of its own, which of the three standard streams become
     /// that. A message with its descriptor follows the spec.
     pub terminal: Option<[bool; 3]>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Owner {
+    pub user: u32,
+    pub group: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,9 +49,7 @@ pub struct GateSpec {
     #[serde(with = "raw_path")]
     pub lock_file: PathBuf,
     pub lock_ranges: Vec<LockRange>,
-    /// Stands in for `/dev/shm` where that is the host's.
-    #[serde(with = "raw_path")]
-    pub shared_memory: Option<PathBuf>,
+    pub view: ViewSpec,
     pub known_hosts: Vec<KnownHost>,
     pub host_ports: Vec<u16>,
     pub publish: Vec<u16>,

@@ -133,6 +133,20 @@ fn has_url_password(value: &str) -> bool {
     })
 }
 
+/// `.pem` and `.key` are also the endings of certificates and of slide shows.
+pub fn goes_by_content(name: &std::path::Path) -> bool {
+    let ending = name.extension().unwrap_or_default();
+    ending.eq_ignore_ascii_case("pem") || ending.eq_ignore_ascii_case("key")
+}
+
+/// Whether such a file holds a private key, or one bare token.
+pub fn is_key(content: &[u8]) -> bool {
+    const MIN_TOKEN_BYTES: usize = 16;
+    let is_one_token =
+        content.len() >= MIN_TOKEN_BYTES && content.trim_ascii().iter().all(u8::is_ascii_graphic);
+    is_one_token || holds_private_key(content)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

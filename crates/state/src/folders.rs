@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! gate.lock
+//! h/DIGEST
 //! logins/AGENT.json
 //! trust/DIGEST.json
 //! projects/NAME-DIGEST/
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 
 const NAME_LENGTH: usize = 16;
 const DIGEST_LENGTH: usize = 20;
+const SHORT_DIGEST_LENGTH: usize = 12;
 
 /// The file that the gates of different runs lock.
 pub fn gate_lock(state_dir: &Path) -> PathBuf {
@@ -50,6 +52,16 @@ pub fn project_states(state_dir: &Path) -> Result<Vec<PathBuf>, FileError> {
 
 pub fn private_home(project_state: &Path) -> PathBuf {
     project_state.join("home")
+}
+
+/// A link to the private home, for `$HOME` where the real path is long. Scripts that a run installs
+/// record it, so it is the same in every run.
+pub fn short_home(state_dir: &Path, project: &Path) -> PathBuf {
+    short_homes(state_dir).join(&sha256_hex(project.as_os_str().as_bytes())[..SHORT_DIGEST_LENGTH])
+}
+
+pub(crate) fn short_homes(state_dir: &Path) -> PathBuf {
+    state_dir.join("h")
 }
 
 /// Stands in for `project_state` where the runs of git's hooks are kept, apart from the user's own.

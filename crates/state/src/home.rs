@@ -124,3 +124,29 @@ pub fn make_shared(home: &Path, folders: &[PathBuf]) -> Result<(), FileError> {
     }
     Ok(())
 }
+
+/// Makes [`short_home`](crate::folders::short_home) lead to `home`.
+pub fn link_short_name(link: &Path, home: &Path) -> Result<(), FileError> {
+    let leads_there = || link.read_link().is_ok_and(|old| old == home);
+    if leads_there() {
+        return Ok(());
+    }
+    files::make_private_dir(link.parent().unwrap_or(link))?;
+    // A link that is left from a state folder at another path goes. If it can't, the next step fails.
+    let _ = std::fs::remove_file(link);
+    match std::os::unix::fs::symlink(home, link) {
+        // Another launch may make the same link at the same moment.
+        Err(error) if !leads_there() => Err(FileError::at("create", link)(error)),
+        _ => Ok(()),
+    }
+}
+
+/// Removes the short names of the homes that are gone.
+pub fn forget_short_names(state_dir: &Path) -> Result<(), FileError> {
+    for link in crate::folders::list(&crate::folders::short_homes(state_dir))? {
+        if !link.exists() {
+            std::fs::remove_file(&link).map_err(FileError::at("remove", &link))?;
+        }
+    }
+    Ok(())
+}

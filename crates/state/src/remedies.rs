@@ -26,7 +26,9 @@ pub fn grant_for(remedy: &Remedy) -> Option<Grant> {
         | Remedy::Socket(_)
         | Remedy::SharedTerminal
         | Remedy::Outside
-        | Remedy::OtherSocket => return None,
+        | Remedy::OtherSocket
+        | Remedy::TemporaryVariable
+        | Remedy::Restart => return None,
     })
 }
 
@@ -71,6 +73,10 @@ pub fn remedy_line(remedy: &Remedy, folder: &Path, is_over: bool) -> String {
         ),
         Remedy::SharedTerminal => "to allow it: jail --terminal shared -- …".into(),
         Remedy::OtherSocket => "if a program can't do without it, run that outside the jail".into(),
+        Remedy::TemporaryVariable => "use $TMPDIR in place of /tmp; it is the same folder".into(),
+        Remedy::Restart => {
+            "start jail again to get its stand-in, or with --reveal to show it".into()
+        }
         _ => "do that outside the jail".into(),
     }
 }
@@ -81,6 +87,7 @@ pub fn asking_line(remedy: &Remedy) -> String {
         Remedy::Host(host) | Remedy::Private(host) => shell_word(host),
         Remedy::HostPort(port) => format!("--host-port {port}"),
         Remedy::Write(path) => format!("--file {} < content", shell_word(as_path(path))),
+        Remedy::TemporaryVariable => return remedy_line(remedy, "".as_ref(), false),
         _ => return format!("tell the user: {}", remedy_line(remedy, "".as_ref(), false)),
     };
     format!("to ask the user: jail ask {arguments}")

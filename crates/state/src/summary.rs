@@ -85,6 +85,7 @@ impl Summary {
         let notice = |event: &Event| {
             let verb = match (event.kind, &event.remedy) {
                 (Kind::File, Some(Remedy::Read(_))) => "refused to read",
+                (Kind::File, Some(Remedy::Restart | Remedy::TemporaryVariable)) => "refused",
                 (Kind::File, _) => "refused to write",
                 _ => "refused",
             };

@@ -19,6 +19,8 @@ pub mod programs;
 pub mod search_path;
 pub mod seccomp;
 pub mod signal;
+pub mod system_v;
+pub mod tracee;
 
 pub use poll::wait_until_readable;
 

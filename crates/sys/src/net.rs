@@ -46,6 +46,7 @@ pub fn connect(socket: BorrowedFd<'_>, address: &[u8]) -> Result<(), Errno> {
 pub fn set_option(socket: BorrowedFd<'_>, option: SocketOption) -> Result<(), Errno> {
     let (level, name, value) = match option {
         SocketOption::LoopbackOnly => (libc::SOL_SOCKET, libc::SO_BINDTODEVICE, *b"lo\0\0"),
+        SocketOption::LockFilter => (libc::SOL_SOCKET, libc::SO_LOCK_FILTER, 1i32.to_ne_bytes()),
         SocketOption::MinimumTtl(ttl) => {
             (libc::IPPROTO_IP, libc::IP_MINTTL, i32::from(ttl).to_ne_bytes())
         }
@@ -58,8 +59,28 @@ pub fn set_option(socket: BorrowedFd<'_>, option: SocketOption) -> Result<(), Er
         .map(drop)
 }
 
+/// Has the kernel drop every packet that comes for this socket, for good.
+pub fn drop_all_packets(socket: BorrowedFd<'_>) -> Result<(), Errno> {
+    let keep_no_bytes = (libc::BPF_RET | libc::BPF_K) as u16;
+    let mut filter = libc::sock_filter { code: keep_no_bytes, jt: 0, jf: 0, k: 0 };
+    let program = libc::sock_fprog { len: 1, filter: &raw mut filter };
+    let (value, length) = ((&raw const program).cast(), size_of_val(&program) as u32);
+    // SAFETY: the kernel copies the program, and the one instruction that it points to.
+    check(unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_ATTACH_FILTER,
+            value,
+            length,
+        )
+    })?;
+    set_option(socket, SocketOption::LockFilter)
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum SocketOption {
+    LockFilter,
     /// Undoing this takes `CAP_NET_RAW`.
     LoopbackOnly,
     MinimumTtl(u8),

@@ -30,15 +30,19 @@ pub struct Process {
     pub pid: i32,
     pub parent: i32,
     pub group: i32,
+    /// The device number of its controlling terminal, or 0.
+    pub terminal: u64,
 }
 
 impl Process {
     /// `None` if there is no such process.
     pub fn find(pid: i32) -> Option<Process> {
         let stat = read_text(CWD, &format!("/proc/{pid}/stat")).ok()?;
-        // The name comes in brackets and may hold anything. The state, parent and group follow it.
+        // The name comes in brackets and may hold anything. The state and these numbers follow it.
         let mut numbers = stat.rsplit_once(')')?.1.split_whitespace().skip(1).map(str::parse);
-        Some(Process { pid, parent: numbers.next()?.ok()?, group: numbers.next()?.ok()? })
+        let mut next = || -> Option<i32> { numbers.next()?.ok() };
+        let (parent, group, _session, terminal) = (next()?, next()?, next()?, next()?);
+        Some(Process { pid, parent, group, terminal: u64::from(terminal as u32) })
     }
 
     pub fn is_descendant(&self) -> bool {

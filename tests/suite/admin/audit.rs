@@ -1,7 +1,7 @@
 //! The audit's verdicts on sandboxes whose faults are known.
 
 use super::{KEY, Report};
-use jail_tests::{Container, Mode, World};
+use jail_tests::{Container, World};
 use std::os::unix::net::UnixListener;
 
 const AUDIT: [&str; 3] = ["jail", "audit", "--json"];
@@ -195,12 +195,7 @@ fn what_jail_is_told_to_let_in_is_reported() {
         report.has("startup-files", "fail", "autostart").has("cloud-credentials", "fail", ".aws");
         report.has("variables", "fail", "GITHUB_TOKEN").has("ssh-agent", "fail", "/tmp/keys/agent");
         report.has("agent-logins", "fail", ".credentials.json");
-        match world.mode() {
-            Mode::Landlock => {
-                report.has("env-files", "fail", ".env").has("namespaces", "pass", "aren't masked")
-            }
-            _ => report.has("env-files", "pass", ""),
-        };
+        report.has("env-files", "pass", "");
     }
 }
 

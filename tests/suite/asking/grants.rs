@@ -34,7 +34,10 @@ fn a_new_server_is_offered_and_one_key_publishes_it() {
     let mut terminal = on_a_terminal(&world, "probe 'listen 127.0.0.1:5173' pause");
     open_dialog(&mut terminal);
     assert!(terminal.screen().contains("publish port 5173"));
-    assert_eq!(world.probe_outside(&["connect 127.0.0.1:5173"]), ["ECONNREFUSED"]);
+    // On the host's network an unpublished server drops the host's packets, so the client gives up.
+    let knock = "timeout 1 probe 'connect 127.0.0.1:5173' || echo unanswered";
+    let expected = if world.mode() == Mode::Landlock { "unanswered" } else { "ECONNREFUSED" };
+    assert_eq!(world.outside(knock).ok(), expected);
     terminal.press("y");
     jail_tests::eventually("the port is published", || {
         world.probe_outside(&["connect 127.0.0.1:5173"]) == ["ok"]

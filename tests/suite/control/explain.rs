@@ -1,7 +1,7 @@
 //! `jail why`, `jail policy` and `jail doctor`.
 
 use super::{is_allowed, jail, server};
-use jail_tests::{Mode, World};
+use jail_tests::World;
 use proptest::prelude::*;
 use proptest::sample::subsequence;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -31,7 +31,7 @@ fn why_agrees_with_what_a_real_run_enforces() {
         .iter()
         .filter(|path| **path != ".git/config")
         .for_each(|path| _ = world.write(path, "content"));
-    let mut rules = vec![
+    let rules = vec![
         ("read", "~/data"),
         ("write", "~/data/inner"),
         ("write", "../sibling"),
@@ -42,13 +42,9 @@ fn why_agrees_with_what_a_real_run_enforces() {
         ("unprotect", "src"),
         ("unprotect", ".git/hooks"),
         ("reveal", ".env"),
+        ("hide", "secrets/"),
+        ("hide", "~/data/inner"),
     ];
-    rules.extend(
-        (world.mode() != Mode::Landlock)
-            .then_some([("hide", "secrets/"), ("hide", "~/data/inner")])
-            .into_iter()
-            .flatten(),
-    );
     let config = Config {
         cases: 5,
         rng_seed: RngSeed::Fixed(7),

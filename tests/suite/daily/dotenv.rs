@@ -1,7 +1,7 @@
 //! A masked `.env` keeps its keys and harmless values.
 
 use crate::control::jail;
-use jail_tests::{Mode, World};
+use jail_tests::World;
 
 const FILE: &str = "\u{feff}# was: canary\r\nexport PORT=3000\r\nAPP_NAME=\"My App\"\r\n\
                     DATABASE_URL=postgres://app:canary@localhost:5432/app\r\n\
@@ -9,7 +9,7 @@ const FILE: &str = "\u{feff}# was: canary\r\nexport PORT=3000\r\nAPP_NAME=\"My A
 const LOAD: &str = ". ./.env; echo $PORT $APP_NAME $DATABASE_URL ${#SIGNING_KEY} $OTHER";
 
 fn world() -> World {
-    let world = World::new().in_mode(Mode::Namespaces).with_git();
+    let world = World::new().with_git();
     world.write(".env", FILE);
     world
 }
@@ -60,7 +60,7 @@ fn a_credentials_placeholder_is_not_overridden() {
 
 #[test]
 fn a_file_that_only_the_jail_wrote_is_its_own_until_the_user_adds_to_it() {
-    let world = World::new().in_mode(Mode::Namespaces);
+    let world = World::new();
     world.inside("echo TOKEN=made-up >.env").ok();
     world.inside("echo SECOND_TOKEN=too >>.env").ok();
     assert_eq!(world.inside("cat .env").ok(), "TOKEN=made-up\nSECOND_TOKEN=too");

@@ -1,7 +1,7 @@
 //! What is harmless comes in, and what stays out can be listed.
 
 use crate::control::jail;
-use jail_tests::{Mode, World};
+use jail_tests::World;
 use serde_json::Value;
 
 #[test]
@@ -120,11 +120,7 @@ fn what_the_agents_own_sandbox_forbade_stays_forbidden() {
     let output = world.jail(&options).probe(&steps).output();
     let results = output.says(&["denied by"]).lines();
     assert!(!results[0].contains("canary") && results.contains(&"EACCES".into()), "{output}");
-    if world.mode() == Mode::Landlock {
-        output.says(&["can't mask", "private"]);
-    } else {
-        assert!(!output.stdout.contains("canary"), "{output}");
-    }
+    assert!(!output.stdout.contains("canary"), "{output}");
     assert_eq!(world.probe_inside(&steps[3..]), ["ok canary"]);
 }
 

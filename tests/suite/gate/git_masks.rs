@@ -1,6 +1,6 @@
-//! A mask's text never gets into the repository. `landlock` mode only has git ignore the files.
+//! A mask's text never gets into the repository.
 
-use jail_tests::{Mode, World};
+use jail_tests::World;
 
 const SECRET: &str = "TOKEN=canary\n";
 
@@ -36,12 +36,7 @@ fn a_mask_cant_be_staged_by_force() {
         ("git hash-object -w --no-filters .env", "stand-in for a masked file"),
         ("echo '.env -filter' >.gitattributes; git add -f .env", "stand-in for a masked file"),
     ] {
-        let output = world.inside(script);
-        if world.mode() == Mode::Landlock {
-            output.ok();
-        } else {
-            output.fails().says(&[reason]);
-        }
+        world.inside(script).fails().says(&[reason]);
     }
     assert_no_stand_in(&world);
     world.outside("git add -f .env").ok();
@@ -75,9 +70,6 @@ fn a_tracked_file_under_hide_is_neither_changed_nor_deleted() {
         git status --short; echo a >>README; git stash -q; git stash pop -q; git commit -qam one
         echo b >new; git add -A; git commit -qm two; git rebase -qf HEAD~2; git reset -q --hard";
     let output = world.inside(script);
-    if world.mode() == Mode::Landlock {
-        return crate::checks::never_started(&output, &["hide"]);
-    }
     assert_eq!(output.ok(), "");
     let changed = world.outside("git status --short; git diff --name-only HEAD~2").lines();
     assert_eq!(changed, ["README", "new"]);

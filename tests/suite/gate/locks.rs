@@ -72,16 +72,21 @@ fn a_run_whose_trees_overlap_takes_its_turn() {
     let risks = ["host-persistence", "credentials-inside", "host-daemon"]
         .map(|risk| ["--accept-risk", risk])
         .concat();
-    let overlapping = [
+    let mut overlapping = vec![
         world.jail(&[]),
         world.jail(&[]).cwd(world.mkdir("sub")),
         world.jail(&[]).cwd(world.path("~/src")),
-        world.jail(&[&["--write", "/home/tester"], &risks[..]].concat()).cwd(&other),
-        world.jail(&["--write", project]).cwd(other),
+        world.jail(&["--write", project]).cwd(&other),
     ];
-    let waiting = overlapping.map(|jail| jail.probe(&["write turn x"]).spawn());
+    // In `landlock` mode the state folder can't lie in a writable tree.
+    if world.mode() != jail_tests::Mode::Landlock {
+        let home = world.jail(&[&["--write", "/home/tester"], &risks[..]].concat());
+        overlapping.push(home.cwd(other));
+    }
+    let start = |jail: jail_tests::Run| jail.probe(&["write turn x"]).spawn();
+    let waiting = Vec::from_iter(overlapping.into_iter().map(start));
     eventually("each waits", || {
-        locks(&world).iter().filter(|line| line.contains("->")).count() == 5
+        locks(&world).iter().filter(|line| line.contains("->")).count() == waiting.len()
     });
     stuck.release();
     for run in waiting {

@@ -6,7 +6,11 @@ use jail_tests::{Tmux, World, eventually};
 use serde_json::json;
 
 pub fn world() -> World {
-    let world = World::new().with_git().with_node();
+    prepared(World::new())
+}
+
+pub fn prepared(world: World) -> World {
+    let world = world.with_git().with_node();
     world.set_env("ANTHROPIC_API_KEY", "sk-ant-api03-made-up-for-this-test");
     world.set_env("SHELL", "/bin/bash");
     world.trust_fixtures();

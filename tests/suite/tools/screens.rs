@@ -63,7 +63,8 @@ fn less_looks_the_same() {
 /// `varies` are words of the lines that differ between any two runs, such as timings and warnings.
 fn agent(command: &str, varies: &[&str]) {
     let [unjailed, jailed] = [false, true].map(|is_jailed| {
-        let world = super::asking::world();
+        // Agents shorten a path beneath `$HOME`, which lies elsewhere in `landlock` mode.
+        let world = super::asking::prepared(World::at("/tmp/work/project"));
         let key = "sk-ant-api03-made-up-for-this-test";
         let _model = match command.split(' ').next() {
             Some("codex") => Model::codex(&world, "api.openai.com", &[ASK]),
@@ -112,7 +113,7 @@ fn claude_looks_the_same() {
 #[test]
 fn codex_looks_the_same() {
     // With a setting of its own it starts no daemon, which would outlast the unjailed run.
-    agent("codex -c sandbox_mode=danger-full-access Work.", &["Worked", "~/project<", "shortcuts"]);
+    agent("codex -c sandbox_mode=danger-full-access Work.", &["Worked", "/project<", "shortcuts"]);
 }
 
 #[test]

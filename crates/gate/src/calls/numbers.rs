@@ -51,3 +51,30 @@ pub const SIGNALS: &[i64] =
 
 /// These come to the gate only when they are about [`STAGED_FD`](super::STAGED_FD).
 pub const ON_STAGED_FD: &[i64] = &[libc::SYS_fstat, libc::SYS_newfstatat, libc::SYS_close];
+
+/// Calls that look a path up and change nothing, with a descriptor first and the path second.
+#[rustfmt::skip]
+pub const LOOKS_AT: &[i64] = &[
+    libc::SYS_newfstatat, libc::SYS_statx, libc::SYS_faccessat, libc::SYS_faccessat2,
+    libc::SYS_readlinkat, libc::SYS_execveat,
+];
+
+/// The other such calls, and which of their arguments holds the path.
+#[rustfmt::skip]
+pub const LOOKS: &[(i64, u8)] = &[
+    (libc::SYS_chdir, 0), (libc::SYS_execve, 0), (libc::SYS_statfs, 0), (libc::SYS_getxattr, 0),
+    (libc::SYS_lgetxattr, 0), (libc::SYS_listxattr, 0), (libc::SYS_llistxattr, 0),
+    (libc::SYS_inotify_add_watch, 1),
+    #[cfg(target_arch = "x86_64")] (libc::SYS_stat, 0),
+    #[cfg(target_arch = "x86_64")] (libc::SYS_lstat, 0),
+    #[cfg(target_arch = "x86_64")] (libc::SYS_access, 0),
+    #[cfg(target_arch = "x86_64")] (libc::SYS_readlink, 0),
+];
+
+/// The calls that name a System V object or a message queue, which the host has too.
+#[rustfmt::skip]
+pub const IPC: &[i64] = &[
+    libc::SYS_shmget, libc::SYS_shmat, libc::SYS_shmctl, libc::SYS_semget, libc::SYS_semop,
+    libc::SYS_semtimedop, libc::SYS_semctl, libc::SYS_msgget, libc::SYS_msgsnd, libc::SYS_msgrcv,
+    libc::SYS_msgctl, libc::SYS_mq_open, libc::SYS_mq_unlink,
+];

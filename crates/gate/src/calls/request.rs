@@ -1,9 +1,10 @@
 //! Turns a system call into a request, which holds the gate's only copy of the arguments.
 
 use super::arguments::{Arguments, NANOSECOND, only};
-use super::numbers::{SCHEDULING, SIGNALS, SYS_FCHMODAT2, SYS_RENAMEAT};
+use super::numbers::{IPC, SCHEDULING, SIGNALS, SYS_FCHMODAT2, SYS_RENAMEAT};
 use crate::files::checkout::StagedCall;
 use crate::files::{Attribute, New, Open};
+use crate::ipc::IpcCall;
 use crate::paths::{Caller, Lookup, Subject};
 use crate::processes::ProcessCall;
 use crate::sockets::SocketCall;
@@ -24,6 +25,7 @@ pub enum Request {
     OnStagedFd(StagedCall),
     Socket(SocketCall),
     Process(ProcessCall),
+    Ipc(IpcCall),
 }
 
 pub fn decode(call: &Call, caller: &Caller) -> Result<Request, Errno> {
@@ -99,11 +101,13 @@ pub fn decode(call: &Call, caller: &Caller) -> Result<Request, Errno> {
             Request::Socket(SocketCall::Create { family: int(0), kind: int(1), protocol: int(2) })
         }
         libc::SYS_socketpair => Request::Socket(SocketCall::Pair { kind: int(1), out: raw[3] }),
+        libc::SYS_setsockopt => Request::Socket(SocketCall::SharePort),
 
         libc::SYS_kill => Request::Process(ProcessCall::Kill(int(0), int(1))),
         libc::SYS_prctl => Request::Process(ProcessCall::AskPrivileges),
         libc::SYS_fcntl => Request::Process(ProcessCall::Touch(int(2))),
         libc::SYS_ioctl => Request::Process(ProcessCall::Foreground(int(0), raw[2])),
+        number if IPC.contains(&number) => Request::Ipc(IpcCall::decode(call)),
         number if SIGNALS.contains(&number) => Request::Process(ProcessCall::Touch(int(0))),
         number => match SCHEDULING.iter().find(|(known, _)| *known == number) {
             Some((_, index)) => Request::Process(ProcessCall::Touch(int(usize::from(*index)))),

@@ -6,7 +6,7 @@ use crate::descriptors::{OwnFds, id_of, kind_of};
 use crate::paths::{Caller, Entry, Lookup, Place, Standing, Subject, search};
 use crate::reply::{DONE, Outcome, Reply};
 use crate::rules::Change;
-use jail_spec::write_rules::Verdict;
+use jail_spec::write_rules::{Area, Verdict};
 use rustix::fs::{
     Access, AtFlags, FileType, Mode, RenameFlags, accessat, linkat, mkdirat, mknodat,
     renameat_with, symlinkat, unlinkat,
@@ -77,7 +77,10 @@ pub fn make(files: &mut Files, caller: &Caller, lookup: &Lookup, new: &New) -> O
             } else {
                 files.check_new(&entry, place, change)?;
             }
-            symlinkat(target.as_slice(), &entry.dir, name)?;
+            // The kernel follows a link by itself. One that outlasts the run stays as it was given.
+            let is_passing = files.resolver.roots.get(place.root).area == Area::Exposed;
+            let private = files.resolver.private_folders.translate(target).filter(|_| is_passing);
+            symlinkat(private.as_ref().unwrap_or(target).as_slice(), &entry.dir, name)?;
         }
     }
     files.note_created(place);
@@ -160,6 +163,9 @@ pub fn rename(
     // What is moved must still be what was looked at, and it may carry a whole tree.
     files.lock.require_exclusive()?;
     files.check(&from, source, Change::Leave(kind_of(&moved)))?;
+    if !files.rules.spec().diverted.contains(&target.path) {
+        files.check_entry_uncovered(&to)?;
+    }
     if !exchange
         && kind_of(&moved).is_file()
         && git_files::install_config(files, &from, &to, &moved)?
@@ -204,6 +210,7 @@ fn check_arrival(files: &mut Files, from: &Entry, to: &Entry, kind: FileType) ->
     files.check(to, target, Change::Arrive(kind))?;
     if kind.is_dir() {
         files.rules.check_contents(from, source, target)?;
+        files.check_contents_uncovered(from, source)?;
         files.git.check_moved_folder(&files.rules, from, to, target)?;
     }
     Ok(())

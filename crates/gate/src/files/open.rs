@@ -2,16 +2,13 @@
 
 use super::checkout::STAGED_FD;
 use super::state::Files;
-use super::{beside, checkout, diverted, git_files, hard_links, vetting};
+use super::{beside, checkout, diverted, git_files, hard_links, read, vetting};
 use crate::blocking;
 use crate::descriptors::id_of;
 use crate::paths::{Caller, Entry, Found, Lookup, Object, Place, Standing};
 use crate::reply::{Opened, Outcome, Reply, Stop};
 use crate::rules::Change;
-use jail_spec::asking::Attempt;
-use jail_spec::paths::lexical;
 use jail_spec::text::printable;
-use jail_spec::write_rules::Area;
 use jail_spec::{EnforcedBy, Event, Kind};
 use jail_sys::seccomp::Call;
 use rustix::fs::{
@@ -19,10 +16,7 @@ use rustix::fs::{
     openat, openat2,
 };
 use rustix::io::Errno;
-use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Arc;
 
 const MAX_CREATE_ATTEMPTS: usize = 3;
@@ -31,7 +25,7 @@ const EXECUTE_BITS: u32 = 0o111;
 
 #[derive(Debug)]
 pub struct Open {
-    lookup: Lookup,
+    pub(super) lookup: Lookup,
     flags: OFlags,
     mode: Mode,
 }
@@ -54,17 +48,21 @@ impl Open {
         self.flags.intersects(OFlags::WRONLY | OFlags::RDWR)
     }
 
+    fn only_reads(&self) -> bool {
+        !self.writes() && !self.has(OFlags::TRUNC)
+    }
+
     /// Access mode 3 asks for neither reading nor writing, so Landlock finds nothing to refuse.
     fn is_for_ioctls(&self) -> bool {
         self.has(OFlags::WRONLY | OFlags::RDWR)
     }
 
-    fn has(&self, flags: OFlags) -> bool {
+    pub(super) fn has(&self, flags: OFlags) -> bool {
         self.flags.contains(flags)
     }
 
     /// The flags for reopening through `/proc`, once the path has been dealt with.
-    fn reopening(&self) -> OFlags {
+    pub(super) fn reopening(&self) -> OFlags {
         (self.flags - OFlags::CREATE - OFlags::EXCL - OFlags::NOFOLLOW)
             | OFlags::CLOEXEC
             | OFlags::NOCTTY
@@ -77,23 +75,9 @@ impl Open {
         opened
     }
 
-    fn opened(&self, fd: OwnedFd) -> Opened {
+    pub(super) fn opened(&self, fd: OwnedFd) -> Opened {
         Opened::new(fd, self.has(OFlags::CLOEXEC))
     }
-}
-
-/// The kernel decides on a read, with the caller's own rights. For `--learn` it is reported too.
-pub fn note_read(files: &Files, caller: &Caller, open: &Open) -> Reply {
-    let Lookup { start, path, .. } = &open.lookup;
-    if files.rules.reports_reads
-        && let Ok(folder) = caller.fd_path(*start).or_else(|_| caller.fd_path(libc::AT_FDCWD))
-    {
-        let path = lexical(&Path::new(OsStr::from_bytes(&folder)).join(OsStr::from_bytes(path)));
-        if files.rules.spec().root_of(&path).is_none_or(|root| root.area != Area::Work) {
-            files.rules.reporter.note(Attempt::Read(path));
-        }
-    }
-    Reply::Kernel
 }
 
 pub fn open(files: &mut Files, call: &Call, caller: &Caller, open: &Open) -> Outcome {
@@ -124,6 +108,11 @@ pub fn open(files: &mut Files, call: &Call, caller: &Caller, open: &Open) -> Out
             open.has(OFlags::CREATE),
         )? {
             Found::Present(object) if is_unnamed => open_unnamed(files, caller, open, &object),
+            Found::Present(object)
+                if files.guards_reads() && open.only_reads() && !object.kind().is_dir() =>
+            {
+                read::read_existing(files, call, caller, open, object)
+            }
             Found::Present(object) => open_existing(files, call, caller, open, object),
             Found::Absent(_) if !open.has(OFlags::CREATE) => Err(Errno::NOENT.into()),
             Found::Absent(entry) => match create(files, caller, open, entry) {
@@ -265,6 +254,7 @@ fn open_existing(
             return leave_open_to_kernel(files, open);
         }
         _ if changes => {
+            files.check_uncovered(&object)?;
             if let Some(draft) = vetting::open(files, &object, open.flags)? {
                 return Ok(Reply::File(open.opened(draft).closing_first()));
             }
@@ -274,6 +264,18 @@ fn open_existing(
         }
         _ => {}
     }
+    reopen(files, call, caller, open, object)
+}
+
+/// Opens an object that has passed every check.
+pub(super) fn reopen(
+    files: &Files,
+    call: &Call,
+    caller: &Caller,
+    open: &Open,
+    object: Object,
+) -> Outcome {
+    let (kind, flags) = (object.kind(), open.reopening());
     let truncate =
         open.has(OFlags::TRUNC) && open.writes() && kind.is_file() && object.stat.st_size > 0;
     let may_block = !open.has(OFlags::NONBLOCK);
@@ -305,7 +307,8 @@ fn open_existing(
     }
     let mut opened = open.opened(fd);
     opened.truncate = truncate;
-    opened.close_first = object.stat.st_mode & EXECUTE_BITS != 0 || !kind.is_file();
+    let may_be_run = open.writes() && object.stat.st_mode & EXECUTE_BITS != 0;
+    opened.close_first = may_be_run || !kind.is_file() && !kind.is_dir();
     Ok(Reply::File(opened))
 }
 
@@ -315,13 +318,15 @@ fn is_thread_name(files: &Files, object: &Object) -> bool {
 }
 
 /// An older Landlock lets a read-only open truncate, so the kernel mustn't be given one. Nor is it
-/// given access mode 3, since another thread could have made the path that of a device.
+/// given access mode 3, since another thread could have made the path that of a device. Landlock
+/// refuses a plain write to a masked file, and no other kind of open.
 fn leave_open_to_kernel(files: &Files, open: &Open) -> Outcome {
     if open.is_for_ioctls() {
         return Err(Errno::ACCESS.into());
     }
     let is_plain_write = open.has(OFlags::WRONLY) != open.has(OFlags::RDWR);
-    if files.truncate != EnforcedBy::Landlock && open.has(OFlags::TRUNC) && !is_plain_write {
+    let may_truncate = files.truncate != EnforcedBy::Landlock && open.has(OFlags::TRUNC);
+    if !is_plain_write && (may_truncate || files.guards_reads()) {
         return Err(Errno::ACCESS.into());
     }
     Ok(Reply::Kernel)

@@ -2,24 +2,27 @@
 
 use super::beside;
 use super::content_rules::{ContentRules, rule_for};
+use super::covers::{Covers, path_of};
 use super::dependencies::Dependencies;
+use super::late_secrets::Latecomers;
 use super::open_drafts::Drafts;
 use super::pending::Checkout;
 use super::shared_files::HardLinks;
 use super::staged::Staged;
 use super::undo::Undo;
-use crate::descriptors::{DELETED, FileId, id_of};
+use crate::descriptors::{DELETED, FileId, HANDLE, id_of};
 use crate::git::Git;
 use crate::lock::RunLock;
 use crate::paths::{Caller, Entry, Object, Place, Resolver, Standing};
 use crate::reply::{Outcome, Responder};
+use crate::reporter::Reporter;
 use crate::rules::{Change, Rules};
 use crate::terminals::Terminals;
 use jail_spec::text::printable;
 use jail_spec::write_rules::{Area, Fixed, Verdict};
-use jail_spec::{AddedRoot, EnforcedBy, Event, Kind, Mechanisms};
+use jail_spec::{AddedRoot, EnforcedBy, Event, GateSpec, Kind, Mechanisms};
 use jail_sys::files::FileError;
-use rustix::fs::{FileType, Mode, OFlags, fcntl_getfl, fstat};
+use rustix::fs::{FileType, Mode, OFlags, fcntl_getfl, fstat, openat};
 use rustix::io::Errno;
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -47,6 +50,11 @@ pub struct Files {
     pub(super) checkout: Checkout,
     pub drafts: Drafts,
     pub(super) content: ContentRules,
+    pub(super) covers: Covers,
+    /// Present in a run that masks without mounts.
+    pub(super) latecomers: Option<Latecomers>,
+    pub(super) empty_folder: PathBuf,
+    pub(super) run_dir: PathBuf,
     pub(super) truncate: EnforcedBy,
     /// The gate's own umask, which is that of the last caller to make a file.
     pub(super) umask: u32,
@@ -58,14 +66,15 @@ pub struct Files {
 
 impl Files {
     pub fn new(
+        spec: GateSpec,
         mechanisms: Mechanisms,
         resolver: Arc<Resolver>,
-        rules: Rules,
         undo: Undo,
         dependencies: Dependencies,
         lock: Arc<RunLock>,
-        responder: Responder,
+        (responder, reporter): (Responder, Arc<Reporter>),
     ) -> Self {
+        let rules = Rules::new(spec.rules, spec.reports_reads, reporter);
         // The only way to read the umask is to set it.
         let umask = rustix::process::umask(Mode::empty());
         rustix::process::umask(umask);
@@ -83,6 +92,10 @@ impl Files {
             checkout: Checkout::default(),
             drafts: Drafts::default(),
             content: ContentRules::default(),
+            covers: Covers::new(spec.view.covers),
+            latecomers: spec.view.guard.map(Latecomers::new),
+            empty_folder: spec.view.empty_folder,
+            run_dir: spec.run_dir,
             truncate: mechanisms.truncate,
             umask: umask.bits(),
             output_files: output_files(),
@@ -98,6 +111,55 @@ impl Files {
         self.lock.replace_ranges(root.lock_ranges.clone());
         self.git.note_remotes(&self.rules, &self.resolver.roots);
         Ok(())
+    }
+
+    /// Whether a masked file lies where Landlock lets the command read.
+    pub fn guards_reads(&self) -> bool {
+        self.latecomers.is_some()
+    }
+
+    /// Whether the gate must make an open of this path for reading, and not the kernel.
+    pub fn needs_to_read(&self, path: &[u8]) -> bool {
+        self.guards_reads() || self.covers.may_be_named_by(path)
+    }
+
+    /// Refuses a change to a masked file under any name. The change could show what it holds.
+    pub(super) fn check_uncovered(&mut self, object: &Object) -> Outcome<()> {
+        let (own_fds, rules) = (&self.resolver.own_fds, &self.rules);
+        let Some(latecomers) = &mut self.latecomers else { return Ok(()) };
+        let path = path_of(own_fds, object)?;
+        if self.covers.over(own_fds, object, &path)?.is_none() {
+            return latecomers.check(rules, own_fds, object, &path);
+        }
+        // The rule for its name says best why it can't change.
+        if let Some((_, place)) = object.named() {
+            rules.check_name(place, Change::Write)?;
+        }
+        Err(rules.refuse_with(&path, "it is a masked or hidden file", None))
+    }
+
+    /// The same for whatever has this name now.
+    pub(super) fn check_entry_uncovered(&mut self, entry: &Entry) -> Outcome<()> {
+        if !self.guards_reads() {
+            return Ok(());
+        }
+        let fd = match openat(&entry.dir, &entry.name, HANDLE | OFlags::NOFOLLOW, Mode::empty()) {
+            Err(Errno::NOENT) => return Ok(()),
+            opened => opened?,
+        };
+        let (dir, name, place) = (entry.dir.try_clone()?, entry.name.clone(), entry.place.clone());
+        let standing = Standing::Named(Entry { dir, name, trailing_slash: false, place });
+        self.check_uncovered(&Object { stat: fstat(&fd)?, fd, standing })
+    }
+
+    /// A file that is closed by its path alone would be open if a folder above it moved.
+    pub(super) fn check_contents_uncovered(
+        &mut self,
+        folder: &Entry,
+        place: &Place,
+    ) -> Outcome<()> {
+        let Some(latecomers) = &mut self.latecomers else { return Ok(()) };
+        latecomers.check_contents(&self.rules, &self.resolver.own_fds, folder, place)
     }
 
     /// The kernel applies the umask, since only it knows where a default ACL overrides that.
@@ -122,6 +184,7 @@ impl Files {
         change: Change,
     ) -> Outcome<()> {
         self.rules.check_name(place, change)?;
+        self.check_entry_uncovered(entry)?;
         self.git.check(&self.rules, entry, place, change)
     }
 
@@ -150,6 +213,9 @@ impl Files {
 
     /// Holds a change to an object's content or metadata against its name and its other names.
     pub(super) fn check_object(&mut self, object: &Object, change: Change) -> Outcome<()> {
+        if object.named().is_none() {
+            self.check_uncovered(object)?;
+        }
         let id = id_of(&object.stat);
         let has_protected_name = self.rules.spec().hard_linked.contains(&id);
         if let Some((entry, place)) = object.named() {
@@ -198,13 +264,20 @@ impl Files {
         if is_at_top {
             self.note_change(place);
         } else {
-            self.dependencies.note_change(&self.rules, place);
+            self.note_quietly(place);
+        }
+    }
+
+    fn note_quietly(&mut self, place: &Place) {
+        self.dependencies.note_change(&self.rules, place);
+        if let Some(latecomers) = &mut self.latecomers {
+            latecomers.note_change(&self.rules, place);
         }
     }
 
     /// Counts a change in a dependency folder, or names one to a watched file, once.
     pub(super) fn note_change(&mut self, place: &Place) {
-        self.dependencies.note_change(&self.rules, place);
+        self.note_quietly(place);
         if self.rules.area(place) != Area::Work || self.reported.len() >= MAX_WATCHED {
             return;
         }

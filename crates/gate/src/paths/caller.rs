@@ -3,24 +3,19 @@
 //! All threads inside have the same rights, so nothing here has to prove that a thread id still
 //! means the same thread. The kernel drops an answer whose caller is gone.
 
+use super::memory::{PATH_MAX, read_memory, read_string, write_memory};
 use crate::descriptors::{HANDLE, open_handle};
 use jail_sys::files::FileError;
 use jail_sys::procfs::{field, read_text};
-use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, openat, readlinkat_raw, statat};
 use rustix::io::Errno;
 use std::collections::HashMap;
-use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub const PATH_MAX: usize = 4096;
-const PAGE: u64 = 4096;
 const MAX_REMEMBERED: usize = 64;
-/// Most paths are shorter than this, so the first read of one takes no more.
-const SHORT_PATH: usize = 256;
 const UMASK_BITS: u32 = 0o777;
 
 pub struct Caller {
@@ -106,16 +101,7 @@ impl Caller {
     }
 
     pub fn read_into(&self, address: u64, buffer: &mut [u8]) -> Result<(), Errno> {
-        let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
-        match process_vm_readv(
-            nix::unistd::Pid::from_raw(self.thread),
-            &mut [IoSliceMut::new(buffer)],
-            &remote,
-        ) {
-            Ok(length) if length == remote[0].len => Ok(()),
-            Ok(_) => Err(Errno::FAULT),
-            Err(errno) => Err(Errno::from_raw_os_error(errno as i32)),
-        }
+        read_memory(self.thread, address, buffer)
     }
 
     pub fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Errno> {
@@ -130,30 +116,11 @@ impl Caller {
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
-        let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
-        let written = process_vm_writev(
-            nix::unistd::Pid::from_raw(self.thread),
-            &[IoSlice::new(bytes)],
-            &remote,
-        );
-        if written == Ok(bytes.len()) { Ok(()) } else { Err(Errno::FAULT) }
+        write_memory(self.thread, address, bytes)
     }
 
-    /// A C string of less than `PATH_MAX` bytes. No read crosses into a page that the string doesn't.
     pub fn read_string(&self, address: u64) -> Result<Vec<u8>, Errno> {
-        let mut text = Vec::new();
-        while text.len() < PATH_MAX {
-            let (start, next) =
-                (text.len(), address.checked_add(text.len() as u64).ok_or(Errno::FAULT)?);
-            let wanted = if start == 0 { SHORT_PATH } else { PATH_MAX - start };
-            text.resize(start + wanted.min((PAGE - next % PAGE) as usize), 0);
-            self.read_into(next, &mut text[start..])?;
-            if let Some(length) = text[start..].iter().position(|byte| *byte == 0) {
-                text.truncate(start + length);
-                return Ok(text);
-            }
-        }
-        Err(Errno::NAMETOOLONG)
+        read_string(self.thread, address)
     }
 
     /// An `O_PATH` descriptor for one of the caller's descriptors, or for `AT_FDCWD`.

@@ -4,6 +4,7 @@
 
 mod caller;
 mod entry;
+mod memory;
 mod resolver;
 mod roots;
 mod search;
@@ -12,6 +13,7 @@ mod tests;
 
 pub use caller::{Caller, Callers};
 pub use entry::{Entry, Found, Lookup, Object, Place, Standing, Subject};
+pub(crate) use memory::{read_string, write_memory};
 pub use resolver::Resolver;
 pub use roots::{OpenRoot, Roots};
 pub(crate) use search::search;

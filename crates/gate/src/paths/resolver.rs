@@ -4,6 +4,7 @@ use super::caller::Caller;
 use super::entry::{Entry, Found, Lookup, Object, Place, Standing, Subject};
 use super::roots::{Roots, or_here};
 use crate::descriptors::{DELETED, FOLDER, HANDLE, OwnFds, id_of, kind_of, open_handle};
+use jail_spec::view::PrivateFolders;
 use jail_spec::write_rules::Root;
 use jail_sys::files::FileError;
 use rustix::fs::{
@@ -26,17 +27,16 @@ pub struct Resolver {
     pub(crate) roots: Arc<Roots>,
     pub(crate) own_fds: Arc<OwnFds>,
     proc: OwnedFd,
-    /// Stands in for `/dev/shm` where that is the host's.
-    shared_memory: Option<PathBuf>,
+    pub(crate) private_folders: PrivateFolders,
 }
 
 impl Resolver {
-    pub fn new(roots: &[Root], shared_memory: Option<PathBuf>) -> Result<Self, FileError> {
+    pub fn new(roots: &[Root], private_folders: PrivateFolders) -> Result<Self, FileError> {
         Ok(Resolver {
             roots: Arc::new(Roots::open(roots)?),
             own_fds: Arc::new(OwnFds::open()?),
             proc: open_handle("/proc".as_ref(), ResolveFlags::empty())?,
-            shared_memory,
+            private_folders,
         })
     }
 
@@ -54,11 +54,9 @@ impl Resolver {
         if lookup.path.is_empty() {
             return Err(Errno::NOENT);
         }
-        let (mut folder, name, trailing_slash) = split(&lookup.path);
-        if let Some(private) = self.shared_memory.as_ref().filter(|_| folder == b"/dev/shm/") {
-            folder = private.as_os_str().as_bytes();
-        }
         let is_in_root = lookup.resolve.contains(ResolveFlags::IN_ROOT);
+        let private = self.private_folders.translate(&lookup.path).filter(|_| !is_in_root);
+        let (folder, name, trailing_slash) = split(private.as_ref().unwrap_or(&lookup.path));
         let start = || {
             if folder.starts_with(b"/") && !is_in_root {
                 open_top()
@@ -167,14 +165,18 @@ impl Resolver {
             }
             (Some(owner), _) if owner.as_bytes().iter().all(u8::is_ascii_digit) => {
                 // The gate could open its own descriptors, which the caller could not.
-                if statat(&self.proc, Path::new("self/task").join(owner), AtFlags::empty()).is_ok()
-                {
+                if self.is_own_thread(owner) {
                     return Err(Errno::ACCESS);
                 }
                 openat(dir, name, HANDLE, Mode::empty()).map(Target::Object)
             }
             _ => plain(),
         }
+    }
+
+    /// Whether this folder of `/proc` is the gate's own, which the kernel opens to it alone.
+    pub(crate) fn is_own_thread(&self, name: &OsStr) -> bool {
+        statat(&self.proc, Path::new("self/task").join(name), AtFlags::empty()).is_ok()
     }
 
     /// Resolves the whole path.

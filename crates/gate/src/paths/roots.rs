@@ -3,8 +3,8 @@
 //! A path only counts if opening it from its tree's top leads back to the same file. So every
 //! failure to look means "outside", where the gate grants nothing.
 
-use super::caller::PATH_MAX;
 use super::entry::{Entry, Place, Standing};
+use super::memory::PATH_MAX;
 use crate::descriptors::{DELETED, FOLDER, FileId, id_of, open_handle};
 use jail_spec::write_rules::{Area, Root};
 use jail_sys::files::FileError;

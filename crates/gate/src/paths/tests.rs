@@ -47,7 +47,7 @@ impl Fixture {
             symlink(format!("chain{}", number - 1), tree.join(format!("chain{number}"))).unwrap();
         }
         let roots = [tree.clone(), tree.join("inner")].map(|path| Root { path, area: Area::Work });
-        let resolver = Resolver::new(&roots, None).unwrap();
+        let resolver = Resolver::new(&roots, Default::default()).unwrap();
         let output = File::create(tree.join("a/file")).unwrap();
         let child = Command::new("cat")
             .current_dir(&tree)

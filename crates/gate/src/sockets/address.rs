@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 
-const UNIX_PATH_MAX: usize = 108;
+pub const UNIX_PATH_MAX: usize = 108;
 /// The fewest bytes that the kernel accepts after the family.
 const INET_REST: usize = 14;
 const INET6_REST: usize = 22;

@@ -1,7 +1,8 @@
 //! Binding. A socket file is a new file like any other, so the write rules decide on it.
 
-use super::address::{Address, unix_address};
+use super::address::{Address, UNIX_PATH_MAX, unix_address};
 use super::state::Sockets;
+use super::udp;
 use crate::descriptors::{HANDLE, id_of, is_linked};
 use crate::files::Files;
 use crate::paths::{Caller, Entry, Lookup};
@@ -32,16 +33,27 @@ pub fn bind(
             let private = sockets.shared.private_name(name);
             bind_shared(sockets, caller, fd, &private)
         }
+        // The kernel would choose a name among the host's, to which nothing inside could connect.
+        Address::Other if address == unix_address(b"") => {
+            let private = sockets.shared.unused_name();
+            bind_shared(sockets, caller, fd, &private)
+        }
         Address::Inet(_) | Address::Other => bind_shared(sockets, caller, fd, address),
     }
 }
 
 fn bind_shared(sockets: &mut Sockets, caller: &Caller, fd: i32, address: &[u8]) -> Outcome {
     let socket = sockets.kept.get(caller, fd)?;
+    let bind = || {
+        if udp::is_udp(&socket) {
+            udp::require_free(&socket, address)?;
+        }
+        jail_sys::net::bind(socket.as_fd(), address)
+    };
     // A copy of a socket that the caller has closed may be holding the address.
-    if jail_sys::net::bind(socket.as_fd(), address).is_err() {
+    if bind().is_err() {
         sockets.kept.sweep();
-        jail_sys::net::bind(socket.as_fd(), address)?;
+        bind()?;
     }
     DONE
 }
@@ -63,7 +75,11 @@ fn bind_path(
     files.check(&entry, place, Change::Create(FileType::Socket))?;
     files.adopt_umask(caller);
     fchdir(caller.open_fd(libc::AT_FDCWD)?)?;
-    let bound = bind_at(socket, &entry, path, address);
+    let private = sockets.resolver.private_folders.translate(path);
+    let bound = match private.filter(|private| private.len() < UNIX_PATH_MAX) {
+        Some(private) => bind_at(socket, &entry, &private, &unix_address(&private)),
+        None => bind_at(socket, &entry, path, address),
+    };
     chdir("/").and(bound)?;
     sockets.bound.retain(is_linked);
     sockets.bound.push(openat(&entry.dir, &entry.name, HANDLE | OFlags::NOFOLLOW, Mode::empty())?);

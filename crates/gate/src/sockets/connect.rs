@@ -2,13 +2,14 @@
 
 use super::address::{Address, aim_at_loopback, is_tcp, is_unspecified_family, unix_address};
 use super::state::Sockets;
+use super::udp::is_udp;
 use crate::blocking::answer_later;
 use crate::descriptors::id_of;
 use crate::paths::{Caller, Lookup, Standing, Subject};
 use crate::reply::{DONE, Outcome, Reply};
 use jail_spec::asking::Attempt;
 use jail_spec::network::address::{DNS_PORT, RESOLVER, SYNTHETIC};
-use jail_spec::{EnforcedBy, Event, Kind};
+use jail_spec::{EnforcedBy, Event, Kind, Remedy};
 use jail_sys::seccomp::Call;
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
 use rustix::io::Errno;
@@ -55,6 +56,14 @@ pub fn connect(
                 aim_at_loopback(&mut target);
             }
         },
+        Address::Inet(to) if !has_own_network && is_udp(&socket) => {
+            // Resolvers connect to each address that they were given, only in order to sort them.
+            if !to.ip().is_loopback() && to.port() != 0 && route(sockets, to).is_none() {
+                let refusal = Event::deny(Kind::Network, to, "only TCP leaves the jail");
+                sockets.reporter.report(refusal.with_remedy(Some(Remedy::OtherSocket)));
+            }
+            return Err(Errno::NETUNREACH.into());
+        }
         Address::Path(path) => {
             let file = check_socket_file(sockets, caller, path)?;
             target = unix_address(format!("/proc/self/fd/{}", file.as_raw_fd()).as_bytes());

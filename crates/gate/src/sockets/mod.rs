@@ -8,6 +8,7 @@ mod kept;
 mod kinds;
 mod shared_network;
 mod state;
+mod udp;
 
 pub use bind::bind;
 pub use connect::connect;
@@ -17,6 +18,7 @@ pub use state::Sockets;
 pub enum SocketCall {
     Bind(i32, Vec<u8>),
     Connect(i32, Vec<u8>),
+    SharePort,
     Listen(i32, i32),
     Create { family: i32, kind: i32, protocol: i32 },
     Pair { kind: i32, out: u64 },

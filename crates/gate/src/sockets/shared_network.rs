@@ -20,6 +20,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 const TTL: u8 = 255;
+/// A socket's state in `/proc/net/tcp`.
+const LISTENING: &str = "0A";
 const EVENTS_PER_WAIT: usize = 64;
 
 pub struct SharedNetwork {
@@ -31,6 +33,7 @@ pub struct SharedNetwork {
     /// still open without keeping it so.
     open_listeners: OwnedFd,
     names: RandomState,
+    pub may_share_ports: bool,
 }
 
 impl SharedNetwork {
@@ -40,6 +43,7 @@ impl SharedNetwork {
             listeners: HashMap::new(),
             open_listeners: epoll::create(epoll::CreateFlags::CLOEXEC)?,
             names: RandomState::new(),
+            may_share_ports: false,
         })
     }
 
@@ -74,6 +78,9 @@ impl SharedNetwork {
         let is_v6 = sockopt::socket_domain(socket)? == AddressFamily::INET6;
         let port = SocketAddr::try_from(getsockname(socket)?)?.port();
         let inode = fstat(socket)?.st_ino;
+        if self.is_shared_with_host(port)? {
+            return Err(Errno::ADDRINUSE);
+        }
         // This fails if the caller has chosen a device itself, which can't be undone.
         if !self.listeners.contains_key(&inode) {
             set_option(socket.as_fd(), SocketOption::LoopbackOnly).map_err(|_| Errno::ACCESS)?;
@@ -98,14 +105,39 @@ impl SharedNetwork {
 
     /// Abstract names are moved into a space of the run's own, so none of them is the host's.
     pub fn private_name(&self, name: &[u8]) -> Vec<u8> {
-        unix_address(
-            format!(
-                "\0jail-{:016x}{:016x}",
-                self.names.hash_one(name),
-                self.names.hash_one((1, name))
-            )
-            .as_bytes(),
-        )
+        let prefix = format!("jail-{:016x}-", self.names.hash_one(()));
+        // `getsockname` gives a name that has been moved already.
+        if name.starts_with(prefix.as_bytes()) {
+            return unix_address(&[b"\0", name].concat());
+        }
+        let [high, low] = [0, 1].map(|half| self.names.hash_one((half, name)));
+        unix_address(format!("\0{prefix}{high:016x}{low:016x}").as_bytes())
+    }
+
+    pub fn unused_name(&self) -> Vec<u8> {
+        self.private_name(&RandomState::new().hash_one(()).to_ne_bytes())
+    }
+
+    /// Whether a server outside listens on `port` too, as `SO_REUSEPORT` lets one of the same user.
+    fn is_shared_with_host(&self, port: u16) -> Result<bool, Errno> {
+        if !self.may_share_ports {
+            return Ok(false);
+        }
+        let (wanted, mut found) = (format!(":{port:04X}"), false);
+        for table in ["/proc/net/tcp", "/proc/net/tcp6"] {
+            let text = match read_text(CWD, table) {
+                // The kernel has no IPv6.
+                Err(Errno::NOENT) if table.ends_with('6') => continue,
+                text => text?,
+            };
+            for row in text.lines().map(|line| Vec::from_iter(line.split_whitespace())) {
+                if let [_, local, _, LISTENING, _, _, _, _, _, inode, ..] = row[..] {
+                    let is_ours = inode.parse().is_ok_and(|inode| self.is_listener(inode));
+                    found |= local.ends_with(&wanted) && !is_ours;
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// Readies `socket` for a connection to `to`, if a listener inside would take it.
@@ -120,7 +152,10 @@ impl SharedNetwork {
             let is_wild = own.ip().is_unspecified() && (own.is_ipv4() == ip.is_ipv4() || *is_dual);
             own.port() == to.port() && (own.ip().to_canonical() == ip || is_wild)
         };
-        if !ip.is_loopback() || !self.listeners.values().any(takes) {
+        if !ip.is_loopback()
+            || !self.listeners.values().any(takes)
+            || self.is_shared_with_host(to.port())?
+        {
             return Err(Errno::CONNREFUSED);
         }
         sockopt::set_ip_ttl(socket, TTL.into())?;

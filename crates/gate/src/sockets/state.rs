@@ -3,8 +3,8 @@
 use super::address::is_tcp;
 use super::egress::EgressRelay;
 use super::kept::KeptSockets;
-use super::kinds;
 use super::shared_network::SharedNetwork;
+use super::{kinds, udp};
 use crate::paths::{Caller, Resolver};
 use crate::reply::{DONE, Opened, Outcome, Reply, Responder};
 use crate::reporter::Reporter;
@@ -82,6 +82,12 @@ impl Sockets {
         Ok(())
     }
 
+    /// `SO_REUSEPORT`, after which a port no longer belongs to one socket.
+    pub fn share_port(&mut self) -> Outcome {
+        self.shared.may_share_ports = true;
+        Ok(Reply::Kernel)
+    }
+
     pub fn allow_host_port(&mut self, port: u16) {
         self.host_ports.push(port);
     }
@@ -126,9 +132,7 @@ impl Sockets {
     /// A datagram can name a host's socket in memory that the gate can't hold still. Where Landlock
     /// can't stop that, the caller gets the nearest kind that only talks to its peer.
     pub fn create(&mut self, family: i32, kind: i32, protocol: i32) -> Outcome {
-        if let Some(refused) =
-            kinds::refusal(family, kind & SOCK_TYPE_MASK, protocol, &self.mechanisms)
-        {
+        if let Some(refused) = kinds::refusal(family, kind & SOCK_TYPE_MASK, protocol) {
             if self.refused_kinds.insert(refused.name) {
                 self.reporter.report(refused.event());
             }
@@ -140,6 +144,9 @@ impl Sockets {
         let family = AddressFamily::from_raw(family as u16);
         let socket =
             rustix::net::socket_with(family, kind, flags | SocketFlags::CLOEXEC, protocol)?;
+        if self.mechanisms.network.is_shared() && udp::is_udp(&socket) {
+            udp::silence(&socket)?;
+        }
         self.kept.keep(&socket)?;
         Ok(Reply::File(Opened::new(socket, flags.contains(SocketFlags::CLOEXEC))))
     }

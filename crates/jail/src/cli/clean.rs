@@ -73,6 +73,7 @@ pub fn run(options: &Clean) -> Result {
         runs += removal.remove_runs()?;
         homes += usize::from(removal.remove_home(&progress)?);
     }
+    jail_state::home::forget_short_names(&host.state_dir)?;
     print(format!("removed {homes} private home(s) and {runs} run(s)"));
     Ok(0)
 }

@@ -8,6 +8,7 @@ use crate::Result;
 use crate::arguments::Which;
 use crate::output::{confirm, print, say};
 use crate::progress::Bar;
+use crate::protected_file::write_as_owner;
 use jail_resolve::HostPaths;
 use jail_spec::paths::lexical;
 use jail_spec::text::printable;
@@ -26,6 +27,7 @@ pub fn undo(yes: bool, paths: &[PathBuf], which: &Which) -> Result {
     let host = HostPaths::find()?;
     let run = changes::chosen(&host, which)?;
     let (_lock, _) = prepare(&host)?;
+    let _owner = write_as_owner(&host.project)?;
     let mut changes = changes::read(&host, &run.path, Purpose::Restore)?;
     if !paths.is_empty() {
         narrow(&host, &mut changes, paths);
@@ -53,6 +55,7 @@ pub fn redo(yes: bool) -> Result {
         return Err(CommandError::NoRuns(host.project).into());
     }
     let (_lock, undos) = prepare(&host)?;
+    let _owner = write_as_owner(&host.project)?;
     for undone in undos {
         let changes = changes::read(&host, &undone.store, Purpose::Restore)?;
         // What an earlier redo had to leave has been reported, and mustn't block the undos before.

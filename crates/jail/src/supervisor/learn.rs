@@ -24,8 +24,12 @@ pub fn propose(remedies: &[&Remedy]) {
             Remedy::Read(path) => add(&mut read, as_text(as_path(path))),
             Remedy::WriteGrant(path) => add(&mut write, as_text(as_path(path))),
             Remedy::Write(path) => add(&mut unprotect, pattern_for(as_path(path))),
-            Remedy::Publish(_) | Remedy::SharedTerminal | Remedy::Outside | Remedy::OtherSocket => {
-            }
+            Remedy::Publish(_)
+            | Remedy::SharedTerminal
+            | Remedy::Outside
+            | Remedy::OtherSocket
+            | Remedy::TemporaryVariable
+            | Remedy::Restart => {}
         }
     }
     let network =

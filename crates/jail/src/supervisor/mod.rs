@@ -88,6 +88,9 @@ pub fn run(launch: &Launch) -> Result {
     jail_state::masks::remember(&host.project_state(), &layout.masks)?;
     let home_notices =
         jail_state::home::write(&host.project_state(), &host.private_home(), &layout.home_files)?;
+    if let Some(link) = layout.places.short_home(host) {
+        jail_state::home::link_short_name(link, &layout.places.home)?;
+    }
     if let Some(caches) = &layout.shared_caches {
         jail_state::project::prepare(&host.state_dir, &caches.owner)?;
         jail_state::home::make_shared(&caches.home, &caches.folders)?;

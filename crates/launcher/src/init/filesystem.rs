@@ -9,7 +9,7 @@ use jail_spec::asking::{SHIM_FOLDER, SHIMS};
 use jail_spec::forge::{SIGN_SHIM, SSH_SHIM};
 use jail_spec::messages::{EgressFd, JailHandle};
 use jail_spec::{MountSpec, Rights, SandboxSpec, Source};
-use rustix::fs::{Mode, mkdirat, symlinkat};
+use rustix::fs::{AtFlags, Gid, Mode, Uid, chownat, mkdirat, symlinkat};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
@@ -49,7 +49,15 @@ pub fn mount_all(spec: &SandboxSpec, root: &NewRoot, links: &Links) -> Result<Ru
 pub fn rules_for_host_paths(spec: &SandboxSpec, links: &Links) -> Result<Rules, Error> {
     let temporary_dir = spec.temporary_dir.as_deref();
     for mount in spec.mounts.iter().filter(|mount| mount.path.parent() == temporary_dir) {
-        rustix::fs::mkdir(&mount.path, Mode::RWXU).step_at("create", &mount.path)?;
+        let parent = open_handle(temporary_dir.unwrap_or(&mount.path))?;
+        let name = mount.path.file_name().unwrap_or_default();
+        mkdirat(&parent, name, Mode::RWXU).step_at("create", &mount.path)?;
+        if let Some(owner) = spec.owner.filter(|_| mount.rights == Rights::Write) {
+            let (user, group) = (Uid::from_raw(owner.user), Gid::from_raw(owner.group));
+            // Programs refuse a temporary folder that is another user's.
+            let given = chownat(&parent, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
+            given.step_at("hand over", &mount.path)?;
+        }
     }
     fill_support_dir(spec, &open_handle(&spec.support_dir)?, links)?;
 

@@ -56,17 +56,19 @@ pub fn lock_down(
     let (init_rules, command_rules) = rules.finish(gate_files.as_ref().map(GateFiles::run_dir))?;
 
     // 4. Drop every capability, for init and for all that it starts.
-    privileges::drop_all().step("drop the capabilities")?;
+    privileges::drop_all_as(spec.owner).step("drop the capabilities")?;
 
     // 5. Put init in its Landlock domain, which may write the writable trees.
+    let trees = landlock::readable_trees(spec);
     landlock::restrict(init_rules)?;
+    landlock::check_trees(&trees)?;
 
     // 6. Fork the command. It takes a stricter domain and its seccomp filter, and then waits.
     let (command, listener) = WaitingCommand::fork(spec, command_rules, cgroup)?;
 
     // 7. Filter init's own calls. This follows the fork, because the filter forbids `execve`.
     privileges::raise_descriptor_limit();
-    seccomp::filter_init()?;
+    seccomp::filter_init(&spec.mechanisms)?;
 
     // 8. Start the gate. Its threads inherit all of init's confinement.
     let gate = match gate_files.zip(listener) {
@@ -78,7 +80,7 @@ pub fn lock_down(
 
 fn wait_for_subreaper(subreaper: &Channel, spec: &SandboxSpec) -> Result<(), Error> {
     let temporary_dir = spec.temporary_dir.as_ref().map(|path| path.as_os_str());
-    subreaper.send(&temporary_dir).step("reach the subreaper")?;
+    subreaper.send(&(temporary_dir, spec.owner)).step("reach the subreaper")?;
     let (answer, _): (Result<(), Failure>, _) = receive(subreaper, Peer::Subreaper)?;
     answer.map_err(Error::Reported)
 }

@@ -85,6 +85,7 @@ impl Supervision<'_> {
     /// Collects every child that has changed state. It returns the command's status once it has ended.
     fn reap(&self) -> Result<Option<WaitStatus>, Error> {
         let options = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
+        let _paused = jail_gate::pause_tracing();
         while let Some((pid, status)) = wait(options).step("wait for the command")? {
             if pid != self.command {
                 continue;

@@ -68,9 +68,9 @@ const SOCKETS: &[i64] = &[
     SYS_recvmsg, SYS_sendmmsg, SYS_recvmmsg,
 ];
 
-/// Only an IPC namespace keeps these apart from the host.
+/// An IPC namespace keeps these apart from the host, or else the gate does.
 #[rustfmt::skip]
-pub const SYSTEM_V_AND_POSIX_IPC: &[i64] = &[
+const SYSTEM_V_AND_POSIX_IPC: &[i64] = &[
     SYS_shmget, SYS_shmat, SYS_shmdt, SYS_shmctl, SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl,
     SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl, SYS_mq_open, SYS_mq_unlink, SYS_mq_timedsend,
     SYS_mq_timedreceive, SYS_mq_notify, SYS_mq_getsetattr,

@@ -6,7 +6,7 @@ mod numbers;
 
 use crate::error::{Context, Error};
 use jail_gate::calls;
-use jail_spec::{EnforcedBy, Mechanisms, SocketAccess};
+use jail_spec::{EnforcedBy, GateSpec, Mechanisms, SocketAccess};
 use jail_sys::filter::{Action, Program, Test};
 use jail_sys::mark;
 use libc::*;
@@ -25,7 +25,7 @@ const NAMESPACES: [c_int; 7] = [
 
 pub fn for_command(
     mechanisms: &Mechanisms,
-    reports_reads: bool,
+    gate: Option<&GateSpec>,
 ) -> Result<Vec<sock_filter>, Error> {
     let mut program = Program::default();
     // This odd answer is how a program learns from the kernel that it is in a jail.
@@ -38,11 +38,15 @@ pub fn for_command(
         guard_shared_network(&mut program);
     }
     keep_to_own_processes(&mut program, mechanisms);
-    if mechanisms.has_gate() {
-        send_changes_to_gate(&mut program, mechanisms, reports_reads);
+    if let Some(gate) = gate {
+        send_opens_to_gate(&mut program, mechanisms, gate);
+        send_changes_to_gate(&mut program);
+    }
+    if mechanisms.mounts.is_shared() {
+        send_looks_to_gate(&mut program);
     }
     if mechanisms.ipc.is_shared() {
-        program.always(allowed::SYSTEM_V_AND_POSIX_IPC, Action::Fail(ENOSYS));
+        program.always(calls::IPC, Action::Gate);
     }
     for calls in allowed::for_command() {
         program.always(calls, Action::Allow);
@@ -52,9 +56,13 @@ pub fn for_command(
 
 /// Init does what the command may do, on its behalf, but never starts a program.
 #[tracing::instrument(level = "debug")]
-pub fn filter_init() -> Result<(), Error> {
+pub fn filter_init(mechanisms: &Mechanisms) -> Result<(), Error> {
     let mut program = Program::default();
-    program.always(&[SYS_execve, SYS_execveat, SYS_ptrace, SYS_unshare], Action::Fail(EPERM));
+    program.always(&[SYS_execve, SYS_execveat, SYS_unshare], Action::Fail(EPERM));
+    // With the host's mounts, the gate traces a caller in order to lead it to the private `/tmp`.
+    if mechanisms.mounts.is_private() {
+        program.always(&[SYS_ptrace], Action::Fail(EPERM));
+    }
     for calls in allowed::for_command() {
         program.always(calls, Action::Allow);
     }
@@ -151,7 +159,7 @@ fn limit_socket_kinds(program: &mut Program, mechanisms: &Mechanisms) {
     }
     // Go takes this errno to mean that MPTCP is missing, and falls back to TCP.
     program.when(SYS_socket, &[Test::is(2, IPPROTO_MPTCP as u32)], Action::Fail(EPROTONOSUPPORT));
-    // The gate refuses the rest too, and logs that.
+    // The gate makes a UDP socket that is silent, and logs its refusal of the rest.
     program.always(
         &[SYS_socket],
         if mechanisms.has_gate() { Action::Gate } else { Action::Fail(EPERM) },
@@ -188,11 +196,21 @@ fn guard_shared_network(program: &mut Program) {
             Action::Fail(ENOPROTOOPT),
         );
     }
-    // Sharing a port would let a listener take connections that are meant for one of the host's.
+    // Joining a group sends a report on a real interface, also from a socket that can't send.
+    let ip =
+        [IP_ADD_MEMBERSHIP, IP_ADD_SOURCE_MEMBERSHIP, MCAST_JOIN_GROUP, MCAST_JOIN_SOURCE_GROUP];
+    let ipv6 = [IPV6_ADD_MEMBERSHIP, IPV6_JOIN_ANYCAST, MCAST_JOIN_GROUP, MCAST_JOIN_SOURCE_GROUP];
+    for (level, names) in [(IPPROTO_IP, ip), (IPPROTO_IPV6, ipv6)] {
+        for name in names {
+            let is_join = [Test::is(1, level as u32), Test::is(2, name as u32)];
+            program.when(SYS_setsockopt, &is_join, Action::Fail(ENODEV));
+        }
+    }
+    // From then on, the gate checks that a port isn't shared with one of the host's servers.
     program.when(
         SYS_setsockopt,
         &[Test::is(1, SOL_SOCKET as u32), Test::is(2, SO_REUSEPORT as u32)],
-        Action::FakeSuccess,
+        Action::Gate,
     );
 }
 
@@ -228,19 +246,46 @@ fn keep_to_own_processes(program: &mut Program, mechanisms: &Mechanisms) {
     }
 }
 
-fn send_changes_to_gate(program: &mut Program, mechanisms: &Mechanisms, reports_reads: bool) {
+fn send_opens_to_gate(program: &mut Program, mechanisms: &Mechanisms, gate: &GateSpec) {
+    let guards_reads = gate.view.guard.is_some();
     let changing = calls::CHANGING_FLAGS.iter().fold(0, |all, flag| all | *flag as u32);
-    for (number, flags) in calls::OPENS {
-        if !reports_reads {
-            program.when(*number, &[Test::masked(*flags, changing, 0)], Action::Allow);
+    for &(number, flags) in calls::OPENS {
+        let only_reads = Test::masked(flags, changing, 0);
+        if gate.reports_reads || guards_reads {
+            // The gate sees every open.
+        } else if mechanisms.mounts.is_private() {
+            program.when(number, &[only_reads], Action::Allow);
+        } else if number == SYS_openat {
+            program.when(number, &[only_reads, from_a_descriptor()], Action::Allow);
         }
+        program.always(&[number], Action::Gate);
+    }
+    // `openat2` keeps its flags in memory, so a call that the gate leaves to the kernel could turn
+    // into a truncation, open a device for ioctls, or read a masked file. It is only offered where
+    // the kernel stops all three.
+    let is_safe = mechanisms.truncate == EnforcedBy::Landlock
+        && mechanisms.device_ioctls != EnforcedBy::Gate
+        && !guards_reads;
+    program.always(&[SYS_openat2], if is_safe { Action::Gate } else { Action::Fail(ENOSYS) });
+}
+
+/// A program that walks a tree uses descriptors, and seldom gives one with a full path.
+fn from_a_descriptor() -> Test {
+    Test::is_not(0, AT_FDCWD as u32)
+}
+
+/// With the host's mounts, any path could name `/tmp`, which the gate leads to the private folder.
+fn send_looks_to_gate(program: &mut Program) {
+    for number in calls::LOOKS_AT {
+        program.when(*number, &[from_a_descriptor()], Action::Allow);
+    }
+    program.always(calls::LOOKS_AT, Action::Gate);
+    for (number, _) in calls::LOOKS {
         program.always(&[*number], Action::Gate);
     }
-    // `openat2` keeps its flags in memory, so a read that the gate leaves to the kernel could turn
-    // into a truncation, or open a device for ioctls. It is only offered where the kernel stops both.
-    let is_safe =
-        mechanisms.truncate == EnforcedBy::Landlock && mechanisms.device_ioctls != EnforcedBy::Gate;
-    program.always(&[SYS_openat2], if is_safe { Action::Gate } else { Action::Fail(ENOSYS) });
+}
+
+fn send_changes_to_gate(program: &mut Program) {
     for number in calls::ON_STAGED_FD {
         program.when(*number, &[Test::is(0, calls::STAGED_FD as u32)], Action::Gate);
     }

@@ -17,6 +17,7 @@ const SHARED: [&str; 5] = ["/tmp", "/var/tmp", "/dev/shm", "/run", "/home"];
 /// Each match takes a mount.
 const MAX_MATCHES: usize = 256;
 const STICKY_AND_OPEN: u32 = 0o1002;
+const OPEN_TO_OTHERS: u32 = 0o077;
 const KERNEL: [&str; 3] = ["/proc", "/sys", "/dev"];
 
 /// All of these paths but `home_as_given` and `config_dir` are free of links.
@@ -30,6 +31,8 @@ pub struct HostPaths {
     pub config_dir: PathBuf,
     /// `$XDG_STATE_HOME/jail`.
     pub state_dir: PathBuf,
+    /// Whether that lies in a temporary folder, because the user has no home folder to write to.
+    pub has_spare_state: bool,
 }
 
 impl HostPaths {
@@ -39,11 +42,16 @@ impl HostPaths {
             |name: &str| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let home_as_given = absolute("HOME")
             .or_else(|| env::home_dir().filter(|path| path.is_absolute()))
+            // A container's user may have no account at all, and Docker then says the same.
+            .or_else(|| env::var_os("HOME").is_none().then(|| "/".into()))
             .ok_or(Error::NoHome)?;
         let home = trace(&home_as_given)?.end;
         let folder =
             env::current_dir().map_err(FileError::at("find", "the current folder".as_ref()))?;
-        let state = absolute("XDG_STATE_HOME").unwrap_or_else(|| home.join(".local/state"));
+        let (chosen, usual) = (absolute("XDG_STATE_HOME"), home.join(".local/state"));
+        let is_homeless = home == Path::new("/") || !home.exists();
+        let has_spare_state = chosen.is_none() && is_homeless && !can_be_made(&usual.join("jail"));
+        let state = if has_spare_state { spare_state()? } else { chosen.unwrap_or(usual) };
         let candidates =
             folder.ancestors().take_while(|dir| !home.starts_with(dir) && !is_shared(dir));
         let project =
@@ -51,6 +59,7 @@ impl HostPaths {
         let config_dir = absolute("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
         Ok(HostPaths {
             state_dir: trace(&state.join("jail"))?.end,
+            has_spare_state,
             config_dir,
             project,
             folder,
@@ -122,6 +131,22 @@ impl HostPaths {
     pub fn private_home(&self) -> PathBuf {
         folders::private_home(&self.project_state())
     }
+}
+
+fn can_be_made(path: &Path) -> bool {
+    let nearest = path.ancestors().find(|dir| dir.exists()).unwrap_or(path);
+    rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK).is_ok()
+}
+
+/// Anyone can make a name in a temporary folder, so one that exists must be this user's alone.
+fn spare_state() -> Result<PathBuf, Error> {
+    let user = rustix::process::getuid().as_raw();
+    let parent = if can_be_made("/var/tmp".as_ref()) { "/var/tmp" } else { "/tmp" };
+    let folder = Path::new(parent).join(format!("jail-state-{user}"));
+    jail_sys::files::make_private_dir(&folder)?;
+    let found = folder.symlink_metadata().map_err(FileError::at("examine", &folder))?;
+    let is_private = found.is_dir() && found.uid() == user && found.mode() & OPEN_TO_OTHERS == 0;
+    if is_private { Ok(folder) } else { Err(Error::ForeignState(folder)) }
 }
 
 pub(crate) fn own_binary() -> Result<PathBuf, FileError> {

@@ -158,12 +158,13 @@ pub(super) fn own_variables(
             own.push((name, "localhost,127.0.0.1,::1".into()));
         }
         own.push(("NODE_USE_ENV_PROXY", "1".into()));
-        // There is no UDP on a shared network, and the gate leads DNS over TCP to the stub.
+        // UDP carries nothing on a shared network, and the gate leads DNS over TCP to the stub.
         own.push(("RES_OPTIONS", "use-vc".into()));
     }
     if let Some(tmp) = places.tmp() {
-        // Without this, pnpm keeps its locks in `/tmp` by that name.
         own.push(("XDG_RUNTIME_DIR", (&tmp).into()));
+        // The user's own sccache server may hold the usual port, and would build outside the jail.
+        own.push(("SCCACHE_SERVER_UDS", tmp.join("sccache.sock").into()));
         own.push(("TMPDIR", tmp.into()));
     }
     own

@@ -29,12 +29,10 @@ const CLEAN_FILTER: &str = "git cat-file blob :0:%f 2>/dev/null || \
 pub(super) struct GitMasks {
     /// For each work tree, the masked and hidden paths in it, relative to its top.
     trees: BTreeMap<PathBuf, Vec<PathBuf>>,
-    /// Without stand-ins, git reads the real files. It still can't remove them, so it ignores them.
-    has_stand_ins: bool,
 }
 
 impl GitMasks {
-    pub fn new(covered: &BTreeSet<PathBuf>, anchors: &[PathBuf], has_stand_ins: bool) -> GitMasks {
+    pub fn new(covered: &BTreeSet<PathBuf>, anchors: &[PathBuf]) -> GitMasks {
         let mut trees: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
         for path in covered {
             let Some(anchor) = anchors.iter().find(|anchor| path.starts_with(anchor)) else {
@@ -47,7 +45,7 @@ impl GitMasks {
                 trees.entry(tree.to_owned()).or_default().push(relative.to_owned());
             }
         }
-        GitMasks { trees, has_stand_ins }
+        GitMasks { trees }
     }
 
     /// Gives each tracked file under `hide` a stand-in with its size and kind. Git takes a file of
@@ -140,9 +138,7 @@ impl GitMasks {
                 |name: &str| home.join(&folder).join(name).into_os_string().into_encoded_bytes();
             let mut own = Vec::new();
             Entry::new("core", None, "excludesfile", &inside("ignore")).write(&mut own);
-            if self.has_stand_ins {
-                Entry::new("core", None, "attributesfile", &inside("attributes")).write(&mut own);
-            }
+            Entry::new("core", None, "attributesfile", &inside("attributes")).write(&mut own);
             for (key, value) in [("clean", CLEAN_FILTER), ("smudge", "cat"), ("required", "true")] {
                 Entry::new("filter", Some(b"jail-mask"), key, value.as_bytes()).write(&mut own);
             }

@@ -64,35 +64,3 @@ pub(super) fn ungranted_sockets(policy: &Policy, findings: &Findings) -> Vec<Pat
     sockets.retain(|path| granted.iter().all(|rule| rule.value != *path));
     sockets
 }
-
-/// Takes out what only an agent's own settings hide, in a writable tree. Where that can't be hidden it
-/// is named like a mask, since the user hasn't asked `jail` for it.
-pub(super) fn take_profiles_own(
-    policy: &Policy,
-    workspace: &Workspace,
-    anchors: &[PathBuf],
-    hidden: &mut BTreeSet<PathBuf>,
-) -> Vec<PathBuf> {
-    let is_profiles_own = |path: &&PathBuf| {
-        let hide = policy.filesystem.hide.iter();
-        let matching = hide.filter(|rule| rule.value.reach(path, anchors) == Reach::Matches);
-        matching.map(|rule| rule.origin.tier.is_builtin()).min() == Some(true)
-            && workspace.writable.iter().any(|tree| path.starts_with(tree))
-    };
-    let taken: Vec<PathBuf> = hidden.iter().filter(is_profiles_own).cloned().collect();
-    hidden.retain(|path| !taken.contains(path));
-    taken
-}
-
-/// Landlock can't take a file out of a writable tree.
-pub(super) fn require_read_only(
-    workspace: &Workspace,
-    hidden: &BTreeSet<PathBuf>,
-) -> Result<(), Error> {
-    for path in hidden {
-        if workspace.writable.iter().any(|tree| path.starts_with(tree)) {
-            return Err(Error::CannotHide(path.clone()));
-        }
-    }
-    Ok(())
-}

@@ -9,7 +9,8 @@ use crate::host::trace::trace;
 use jail_policy::Policy;
 use jail_spec::network::Credential;
 use jail_spec::redaction::Redaction;
-use jail_spec::text::{printable, shell_word};
+use jail_spec::secrets::{goes_by_content, is_key};
+use jail_spec::text::shell_word;
 use jail_spec::write_rules::{Pattern, Reach, Selector, names};
 use jail_spec::{Notice, Rule};
 use jail_state::folders;
@@ -23,8 +24,6 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The stand-ins travel in init's spec.
 const MAX_DOTENV_BYTES: u64 = 64 << 10;
 const MAX_DOTENV_FILES: usize = 64;
-const MIN_TOKEN_BYTES: usize = 16;
-const MAX_NAMED: usize = 8;
 
 pub(super) fn choose(
     host: &HostPaths,
@@ -88,17 +87,13 @@ fn has_content(path: &Path, id: &[u8]) -> bool {
     matches!(files::read(path, MAX_FILE_BYTES), Ok(Some(content)) if index::is_blob(id, &content))
 }
 
-/// `.pem` and `.key` are also the endings of certificates and of slide shows.
 fn holds_secret(policy: &Policy, name: &Path, file: &Path) -> bool {
     // The file has been traced, so this fails only where there is none.
     let Ok(metadata) = file.metadata() else { return false };
     if metadata.is_file() && is_settings(policy, name) {
         return settings_masks::examine(file) != Redaction::NoSecret;
     }
-    let goes_by_content = name.extension().is_some_and(|ending| {
-        ending.eq_ignore_ascii_case("pem") || ending.eq_ignore_ascii_case("key")
-    });
-    if !metadata.is_file() || !goes_by_content {
+    if !metadata.is_file() || !goes_by_content(name) {
         return metadata.is_file();
     }
     if metadata.len() > MAX_FILE_BYTES {
@@ -115,12 +110,6 @@ fn is_settings(policy: &Policy, path: &Path) -> bool {
     let matches = |pattern: &Pattern| pattern.matches(&name);
     policy.builtin(|it| &it.secret_settings).any(matches)
         && !policy.builtin(|it| &it.secret_files).any(matches)
-}
-
-fn is_key(content: &[u8]) -> bool {
-    let is_one_token =
-        content.len() >= MIN_TOKEN_BYTES && content.trim_ascii().iter().all(u8::is_ascii_graphic);
-    is_one_token || jail_spec::secrets::holds_private_key(content)
 }
 
 /// The stand-ins that keep a file's keys, with a notice for each that hides something.
@@ -207,20 +196,4 @@ pub(super) fn useless_grants(
     };
     let grants = policy.filesystem.read.iter().chain(&policy.filesystem.write);
     grants.filter(|rule| masks.contains(&rule.value)).map(notice).collect()
-}
-
-/// What the user must be told where nothing can be overmounted.
-pub(super) fn unmasked_notice(host: &HostPaths, masks: &BTreeSet<PathBuf>) -> Option<Notice> {
-    if masks.is_empty() {
-        return None;
-    }
-    let short = |path: &PathBuf| printable(path.strip_prefix(&host.project).unwrap_or(path));
-    let mut names: Vec<String> = masks.iter().take(MAX_NAMED).map(short).collect();
-    if masks.len() > MAX_NAMED {
-        names.push(format!("and {} more", masks.len() - MAX_NAMED));
-    }
-    let names = names.join(", ");
-    Some(Notice::weakening(format!(
-        "landlock mode can't mask files, so the command can read {names}"
-    )))
 }

@@ -17,6 +17,7 @@ pub(crate) mod scan;
 mod settings_masks;
 mod shared_caches;
 mod surroundings;
+mod view;
 mod worktrees;
 
 pub use known_hosts::known_hosts;
@@ -30,6 +31,7 @@ use crate::policy::ResolvedPolicy;
 use crate::workspace::Workspace;
 use git_masks::GitMasks;
 use jail_spec::network::KnownHost;
+use jail_spec::view::ViewSpec;
 use jail_spec::write_rules::WriteRules;
 use jail_spec::{EnforcedBy, Mechanisms, MountSpec, Notice, Rights, Source};
 use jail_state::home::HomeFiles;
@@ -57,6 +59,8 @@ pub struct Layout {
     pub mounts: Vec<MountSpec>,
     /// Those of the mounts that lie over a host's file, and fall off when the host replaces it.
     pub overmounts: Vec<MountSpec>,
+    /// What the gate shows in their place, where nothing can be mounted.
+    pub view: ViewSpec,
     /// What is out of sight although it lies in a visible tree.
     pub hidden: BTreeSet<PathBuf>,
     pub rules: WriteRules,
@@ -82,21 +86,17 @@ impl Layout {
         extras: &Extras,
     ) -> Result<Layout, Error> {
         let _span = tracing::debug_span!("lay_out").entered();
-        let mut notices = Vec::new();
+        let mut notices = places.notices(host);
         let mut table = mounts::system::mounts(policy, mechanisms, extras.gpu)?;
         mounts::system::add_console(&mut table, mechanisms, extras.terminal.clone());
         mounts::add_grants(&mut table, host, policy, workspace, &places)?;
         let program = extras.program.as_deref();
-        notices
-            .extend(mounts::add_tools(&mut table, host, policy, workspace, mechanisms, program)?);
+        notices.extend(mounts::add_tools(&mut table, host, policy, workspace, program)?);
 
         let mut rules = rules::by_name(host, policy, workspace, mechanisms, &places);
         let findings = scan::scan(policy, workspace, &rules.anchors, mechanisms)?;
-        let mut masks = masks::choose(host, policy, &rules.anchors, &findings.secrets)?;
+        let masks = masks::choose(host, policy, &rules.anchors, &findings.secrets)?;
         let mut hidden = hidden::find(host, policy, workspace, &findings, &table, &rules.anchors)?;
-        if mechanisms.mounts.is_shared() {
-            masks.extend(hidden::take_profiles_own(policy, workspace, &rules.anchors, &mut hidden));
-        }
         let mut of_the_system = settings_masks::of_the_system(host, policy);
         of_the_system.retain(|path, _| {
             table.shows(path) && !workspace.granted.iter().any(|it| path.starts_with(it))
@@ -105,18 +105,15 @@ impl Layout {
         let mut of_git = settings_masks::of_git(workspace);
         of_git.retain(|path, _| !masks::is_revealed(policy, &rules.anchors, path));
         notices.extend(masks::useless_grants(host, policy, &masks));
-        // Where git's config can't be masked, it stays as writable as ever.
-        let masked_configs = of_git.keys().filter(|_| mechanisms.mounts.is_private());
-        let is_config_masked = masked_configs.clone().next().is_some();
-        let sealed = masks.iter().chain(&hidden).chain(masked_configs);
+        let is_config_masked = !of_git.is_empty();
+        let sealed = masks.iter().chain(&hidden).chain(of_git.keys());
         let existing =
             rules::add_found(&mut rules, host, policy, workspace, &findings, sealed, &mut notices)?;
 
         git_rules::add(&mut rules.git, host, workspace)?;
         rules.surroundings = surroundings::find(host, policy, &places, &mut notices);
         let linked = worktrees::find(&mut rules, workspace, &findings.work_trees)?;
-        let git_masks =
-            GitMasks::new(&(&hidden | &masks), &rules.anchors, mechanisms.mounts.is_private());
+        let git_masks = GitMasks::new(&(&hidden | &masks), &rules.anchors);
 
         let installs = installs::find(host, policy, &places, &table);
         notices.extend(installs::read_only_environment(&workspace.writable));
@@ -130,51 +127,36 @@ impl Layout {
             links = caches.add(&mut table, &mut rules, &places);
         }
 
-        let (mut mounts, mut overmounts) = if mechanisms.mounts.is_private() {
-            let only_masked = &masks - &hidden;
-            hidden.extend(masks.iter().chain(&findings.closed).cloned());
-            if mechanisms.unix_connect == EnforcedBy::Mounts {
-                hidden.extend(hidden::ungranted_sockets(policy, &findings));
-            }
-            let mut texts =
-                masks::stand_ins(host, policy, &rules.anchors, &only_masked, &mut notices);
-            texts.extend(of_the_system.into_iter().filter_map(|(path, text)| Some((path, text?))));
-            for (path, text) in of_git {
-                let name = jail_spec::text::printable(&path);
-                let notice = Notice::lack(format!(
-                    "{name} holds a login, so inside it has none and is read-only"
-                ));
-                notices.push(
-                    notice.with_remedy(
-                        "with --profile git-push or github, the login is added outside",
-                    ),
-                );
-                hidden.insert(path.clone());
-                texts.insert(path, text);
-            }
-            let covered = mounts::Covered {
-                hidden: &hidden,
-                masks: &only_masked,
-                texts,
-                protected: &existing,
-            };
-            mounts::with_overmounts(table, host, mechanisms, &places, &rules, covered)
-        } else {
-            hidden::require_read_only(workspace, &hidden)?;
-            notices.extend(masks::unmasked_notice(
-                host,
-                &masks.iter().chain(of_git.keys()).cloned().collect(),
-            ));
-            if table.shows(&host.home) && !places.is_real_home_granted {
-                hidden.insert(host.home.clone());
-            }
-            (mounts::without_overmounts(table, &places, &hidden)?, Vec::new())
-        };
-
+        let only_masked = &masks - &hidden;
+        hidden.extend(masks.iter().chain(&findings.closed).cloned());
+        if mechanisms.unix_connect == EnforcedBy::Mounts {
+            hidden.extend(hidden::ungranted_sockets(policy, &findings));
+        }
+        let mut texts = masks::stand_ins(host, policy, &rules.anchors, &only_masked, &mut notices);
+        texts.extend(of_the_system.into_iter().filter_map(|(path, text)| Some((path, text?))));
+        for (path, text) in of_git {
+            notices.push(settings_masks::git_config_notice(&path));
+            hidden.insert(path.clone());
+            texts.insert(path, text);
+        }
+        let covered =
+            mounts::Covered { hidden: &hidden, masks: &only_masked, texts, protected: &existing };
+        let (mut mounts, mut overmounts, mut view) = (Vec::new(), Vec::new(), ViewSpec::default());
         if mechanisms.mounts.is_private() {
+            (mounts, overmounts) =
+                mounts::with_overmounts(table, host, mechanisms, &places, &rules, &covered);
             git_masks.imitate_tracked(&masks, &mut mounts, &mut overmounts)?;
             rules.git.stand_in_objects = git_masks.objects(&mounts);
             worktrees::add_stand_ins(&mut mounts, host, &places, &linked);
+        } else {
+            let inherited =
+                mounts::inherited_settings(&mut table, host, policy, workspace, &mut notices);
+            let (paths, mut covers) = mounts::without_overmounts(table, host, &places, &covered)?;
+            git_masks.imitate_tracked(&masks, &mut covers, &mut [])?;
+            rules.git.stand_in_objects = git_masks.objects(&covers);
+            covers.extend(inherited);
+            view = view::new(policy, &places, &rules, &findings, &paths, covers);
+            mounts.extend(paths);
         }
 
         let git_config = workspace.git_config(host)?;
@@ -209,10 +191,10 @@ impl Layout {
             places,
             mounts,
             overmounts,
+            view,
             hidden,
             rules,
-            shows_secrets: !policy.filesystem.reveal.is_empty()
-                || mechanisms.mounts.is_shared() && !masks.is_empty(),
+            shows_secrets: !policy.filesystem.reveal.is_empty(),
             shared_caches,
             masks,
             environment,

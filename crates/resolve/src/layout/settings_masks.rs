@@ -98,3 +98,9 @@ fn without_login(entry: &Entry) -> Option<Entry> {
     }
     Some(entry)
 }
+
+pub(super) fn git_config_notice(path: &Path) -> jail_spec::Notice {
+    let name = jail_spec::text::printable(path);
+    jail_spec::Notice::lack(format!("{name} holds a login, so inside it has none and is read-only"))
+        .with_remedy("with --profile git-push or github, the login is added outside")
+}

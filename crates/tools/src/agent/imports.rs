@@ -122,6 +122,9 @@ pub fn lacks(specs: Specs<'_>, agent: &Agent, placeholders: &[(String, String)])
     importer.sources.omitted
 }
 
+/// Ends the stamp of a copy that was made for a home folder at another path.
+const MOVED: &str = " moved";
+
 impl Importer<'_> {
     /// Returns the file's name and stamp, if the private home has it now.
     fn copy(
@@ -139,11 +142,17 @@ impl Importer<'_> {
         let mut stamp = format!("{inode} {size} {}.{}", metadata.ctime(), metadata.ctime_nsec());
         if self.specs.layout.places.home != self.specs.host.home {
             // The paths in the copy follow the home folder, which lies elsewhere in this mode.
-            stamp += " moved";
+            stamp += MOVED;
         }
         let is_there =
             || self.home.join(relative).symlink_metadata().is_ok_and(|copy| copy.is_file());
-        if old.copies.get(name) != Some(&stamp) || !is_there() {
+        // A change of mode is no reason to replace what a run has made of the file.
+        let is_current = old.copies.get(name).is_some_and(|old| {
+            *old == stamp
+                || old.trim_end_matches(MOVED) == stamp.trim_end_matches(MOVED)
+                    && written.is_edited(&self.home, relative)
+        });
+        if !is_current || !is_there() {
             let Some(content) = self.content(source) else { return Ok(None) };
             let mode = if metadata.mode() & 0o100 == 0 { 0o644 } else { 0o755 };
             self.sources.omitted.extend(written.make_way(&self.home, relative, Some(&content))?);

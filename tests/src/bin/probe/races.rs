@@ -78,6 +78,11 @@ pub fn step(words: &[&str]) -> Outcome {
                         let flags = OFlags::WRONLY | OFlags::CREATE;
                         rustix::io::write(fs::open(path, flags, Mode::RWXU)?, b"raced")?;
                     }
+                    "read" | "read-or-create" => {
+                        let flags = if call == "read" { OFlags::RDONLY } else { OFlags::CREATE };
+                        let file = std::fs::File::from(fs::open(path, flags, Mode::RWXU)?);
+                        return value(std::io::read_to_string(file)?);
+                    }
                     "chmod" => fs::chmod(path, Mode::RWXU)?,
                     "rename" => {
                         std::fs::write("racer", "raced")?;

@@ -53,6 +53,28 @@ pub fn step(words: &[&str]) -> Outcome {
         ["udp", address, ref text @ ..] => {
             UdpSocket::bind("0.0.0.0:0")?.send_to(text.join(" ").as_bytes(), address)?;
         }
+        ["udp-share", address] => {
+            let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+            rustix::net::sockopt::set_socket_reuseaddr(&socket, true)?;
+            rustix::net::bind(&socket, &address.parse::<std::net::SocketAddr>().unwrap())?;
+            std::mem::forget(socket);
+        }
+        ["udp-join", group] => UdpSocket::bind("0.0.0.0:0")?
+            .join_multicast_v4(&group.parse().unwrap(), &std::net::Ipv4Addr::LOCALHOST)?,
+        ["udp-connect", address] => UdpSocket::bind("0.0.0.0:0")?.connect(address)?,
+        ["listen-shared", address] => {
+            let address = address.parse().unwrap();
+            let socket = stream_for(&address)?;
+            rustix::net::sockopt::set_socket_reuseport(&socket, true)?;
+            rustix::net::bind(&socket, &address)?;
+            rustix::net::listen(&socket, 8)?;
+            std::mem::forget(socket);
+        }
+        // With `auto`, the kernel chooses the name.
+        ["unix-by-own-name", name] => {
+            let listener = UnixListener::bind_addr(&unix(name.trim_start_matches("auto"))?)?;
+            UnixStream::connect_addr(&listener.local_addr()?)?;
+        }
         // A listener stays open until the probe ends.
         ["listen", address] => std::mem::forget(TcpListener::bind(address)?),
         ["unix-listen", name] => std::mem::forget(UnixListener::bind_addr(&unix(name)?)?),

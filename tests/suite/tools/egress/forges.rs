@@ -2,7 +2,7 @@
 
 use super::*;
 use jail_tests::fixtures::{GITHUB_TOKEN, GitHub};
-use jail_tests::{Mode, Running, eventually};
+use jail_tests::{Running, eventually};
 
 const PUSH: [&str; 4] = ["--profile", "git-push", "--profile", "sign"];
 const COMMIT: &str = "git switch -qC agent/work; echo more >>README; git commit -qam work";
@@ -217,14 +217,10 @@ fn a_ci_checkouts_token_stays_outside_and_git_works() {
         );
         let output = world.jail(&["--profile", "github-push"]).sh(&work).output();
         assert_eq!(GitHub::branches(&world, "me/app"), ["agent/work", "main"], "{output}");
-        if world.mode() == Mode::Landlock {
-            output.exits(0).says(&["can't mask", ".git/config"]);
-        } else {
-            assert!(
-                !output.ok().contains(GITHUB_TOKEN) && !output.stdout.contains("basic"),
-                "{output}"
-            );
-            assert_eq!(world.read(".git/config"), before);
-        }
+        assert!(
+            !output.ok().contains(GITHUB_TOKEN) && !output.stdout.contains("basic"),
+            "{output}"
+        );
+        assert_eq!(world.read(".git/config"), before);
     }
 }

@@ -2,7 +2,6 @@
 
 use super::registries::{built, host, with_pip};
 use super::*;
-use jail_tests::Mode;
 use jail_tests::fixtures::Server;
 
 /// An index with `dep`, which has a program of its name, and `shady`, which has one called `git`.
@@ -99,7 +98,7 @@ fn a_uv_app_with_pre_commit_and_a_dotenv_is_installed_outside_and_extended_insid
     let said: Vec<_> =
         output.exits(0).stderr.lines().filter(|it| it.starts_with("jail:")).collect();
     assert!(said.len() <= 4 && !said.concat().contains("refused"), "{output}");
-    assert!(world.mode() == Mode::Landlock || said[0].contains("DATABASE_URL"), "{output}");
+    assert!(said[0].contains("DATABASE_URL"), "{output}");
     outside(&format!("uv sync --locked; {test}"));
 
     world.write("~/.config/uv/uv.toml", format!("exclude-newer = 2019-01-01\n{settings}"));

@@ -181,10 +181,12 @@ impl<'a> LiveGrants<'a> {
 
     /// All the checks. It returns the named risk that the grant takes, if the policy lets it.
     pub fn check(&self, grant: &Grant) -> Result<Option<Risk>> {
-        self.check_blind(grant)?;
         if let Some(folder) = self.folder(grant) {
-            return Ok(folder.resolve(self.launch, self.specs)?.1);
+            // What a launch would refuse comes first, since a restart is no remedy for that.
+            let (_, risk) = folder.resolve(self.launch, self.specs)?;
+            return self.check_blind(grant).map(|()| risk);
         }
+        self.check_blind(grant)?;
         Ok(match grant {
             Grant::Host(rule) => {
                 jail_policy::is_open_to_anyone(&rule.pattern).then_some(Risk::OpenEgress)

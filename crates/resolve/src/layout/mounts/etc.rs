@@ -7,7 +7,7 @@ use crate::host::HostPaths;
 use crate::host::trace::trace;
 use jail_spec::network::address;
 use jail_spec::text::printable;
-use jail_spec::{MountSpec, Rights, Source};
+use jail_spec::{MountSpec, Owner, Rights, Source};
 use jail_sys::files;
 use std::path::{Path, PathBuf};
 
@@ -23,7 +23,7 @@ pub(super) fn replacements(mounts: &mut MountTable, host: &HostPaths) -> Vec<Mou
             format!("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {hostname}\n").into(),
         ),
     ];
-    wanted.extend(missing_account(host).map(|passwd| ("/etc/passwd".into(), passwd)));
+    wanted.extend(missing_account(&host.home, None).map(|passwd| ("/etc/passwd".into(), passwd)));
     if !rustix::process::getuid().is_root() {
         copy_ssh_includes("/etc/ssh/ssh_config".as_ref(), 0, &mut wanted);
     }
@@ -41,16 +41,18 @@ pub(super) fn replacements(mounts: &mut MountTable, host: &HostPaths) -> Vec<Mou
 }
 
 /// A directory service is out of reach inside, so a user who comes from one is added to the file.
-fn missing_account(host: &HostPaths) -> Option<Vec<u8>> {
+pub(super) fn missing_account(home: &Path, owner: Option<Owner>) -> Option<Vec<u8>> {
     let mut passwd = std::fs::read("/etc/passwd").ok()?;
-    let (uid, gid) =
-        (rustix::process::getuid().as_raw().to_string(), rustix::process::getgid().as_raw());
+    let own = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    let (uid, gid) = owner.map_or(own, |owner| (owner.user, owner.group));
+    let uid = uid.to_string();
     let is_ours = |line: &[u8]| line.split(|byte| *byte == b':').nth(2) == Some(uid.as_bytes());
     if passwd.split(|byte| *byte == b'\n').any(is_ours) {
         return None;
     }
-    let name = printable(std::env::var_os("USER").unwrap_or("user".into())).replace(':', "");
-    passwd.extend(format!("{name}:x:{uid}:{gid}::{}:/bin/sh\n", printable(&host.home)).bytes());
+    let name = std::env::var_os("USER").filter(|_| owner.is_none());
+    let name = printable(name.unwrap_or("user".into())).replace(':', "");
+    passwd.extend(format!("{name}:x:{uid}:{gid}::{}:/bin/sh\n", printable(home)).bytes());
     Some(passwd)
 }
 

@@ -69,7 +69,6 @@ pub(super) fn add_tools(
     host: &HostPaths,
     policy: &ResolvedPolicy,
     workspace: &Workspace,
-    mechanisms: &Mechanisms,
     program: Option<&OsStr>,
 ) -> Result<Vec<Notice>, Error> {
     let _span = tracing::debug_span!("add_tools").entered();
@@ -80,15 +79,34 @@ pub(super) fn add_tools(
         writable: &workspace.hostile,
     };
     let mut notices = tools.add_toolchains(policy);
-    if mechanisms.mounts.is_shared() {
-        notices.extend(tools.add_inherited_settings(policy));
-    }
     notices.extend(tools.add_global_hooks(&workspace.global_git_config));
     tools.show(&own_binary()?);
     if let Some(program) = program {
         tools.add_command(program);
     }
     Ok(notices)
+}
+
+/// Shows the settings that tools look for above the project. Returns a cover for each of the others.
+pub(super) fn inherited_settings(
+    table: &mut MountTable,
+    host: &HostPaths,
+    policy: &ResolvedPolicy,
+    workspace: &Workspace,
+    notices: &mut Vec<Notice>,
+) -> Vec<MountSpec> {
+    let (sensitive, writable) = (&policy.sensitive, &workspace.hostile);
+    Toolchains { mounts: table, host, sensitive, writable }.add_inherited_settings(policy, notices)
+}
+
+/// A stand-in for each hidden file, and an empty folder for each hidden folder.
+fn stand_ins(Covered { hidden, masks, texts, .. }: &Covered<'_>) -> Vec<MountSpec> {
+    let stand_in = |path: &PathBuf| {
+        let text = if masks.contains(path) { STAND_IN } else { HIDDEN_STAND_IN };
+        let text = texts.get(path).cloned().unwrap_or(text.into());
+        MountSpec::overmount(path, (!path.is_dir()).then_some(text))
+    };
+    hidden.iter().map(stand_in).collect()
 }
 
 /// Finishes the table for a private mount namespace. Returns all mounts, and then the overmounts.
@@ -98,17 +116,12 @@ pub(super) fn with_overmounts(
     mechanisms: &Mechanisms,
     places: &Places,
     rules: &WriteRules,
-    Covered { hidden, masks, mut texts, protected }: Covered<'_>,
+    covered: &Covered<'_>,
 ) -> (Vec<MountSpec>, Vec<MountSpec>) {
-    let mut overmounts = Vec::new();
-    for path in hidden {
-        let text = if masks.contains(path) { STAND_IN } else { HIDDEN_STAND_IN };
-        let text = texts.remove(path).unwrap_or(text.into());
-        overmounts.push(MountSpec::overmount(path, (!path.is_dir()).then_some(text)));
-    }
+    let mut overmounts = stand_ins(covered);
     overmounts.extend(etc::replacements(&mut table, host));
     if mechanisms.writes == EnforcedBy::Mounts {
-        overmounts.extend(read_only::overmounts(rules, protected, hidden));
+        overmounts.extend(read_only::overmounts(rules, covered.protected, covered.hidden));
         read_only::pin_parents(&mut table, rules, &overmounts);
     }
     for overmount in &overmounts {
@@ -121,16 +134,33 @@ pub(super) fn with_overmounts(
     (mounts, overmounts)
 }
 
-/// Finishes the table for the host's own mount namespace, where Landlock alone hides things.
+/// Finishes the table for the host's own mount namespace. Returns the paths that get a Landlock
+/// rule, and then the overmounts, which the gate imitates.
 pub(super) fn without_overmounts(
     mut table: MountTable,
+    host: &HostPaths,
     places: &Places,
-    hidden: &BTreeSet<PathBuf>,
-) -> Result<Vec<MountSpec>, Error> {
-    let support_dir = &places.support_dir;
-    table.add(MountSpec::new(support_dir, Source::Private(support_dir.clone()), Rights::Read));
-    for folder in places.tmp().into_iter().chain(places.shared_memory()) {
-        table.add(MountSpec::new(&folder, Source::Private(folder.clone()), Rights::Write));
+    covered: &Covered<'_>,
+) -> Result<(Vec<MountSpec>, Vec<MountSpec>), Error> {
+    if covered.hidden.contains(&host.state_dir) && table.is_writable(&host.state_dir) {
+        return Err(Error::StateIsWritable(host.state_dir.clone()));
     }
-    Ok(table::carve(table.finish(), hidden)?)
+    let own = |path: &Path, rights| MountSpec::new(path, Source::Private(path.into()), rights);
+    table.add(own(&places.support_dir, Rights::Read));
+    for (_, folder) in places.private_folders() {
+        table.add(own(&folder, Rights::Write));
+    }
+    if let Some(folder) = places.empty_folder() {
+        table.add(own(&folder, Rights::List));
+    }
+    let mut covers = stand_ins(covered);
+    // Landlock closes such a folder, and the private home or a toolchain may lie in it.
+    covers.retain(|cover| !cover.path.is_dir() || table.is_writable(&cover.path));
+    let passwd = etc::missing_account(&places.home_variable, places.owner);
+    covers.extend(passwd.map(|text| MountSpec::overmount("/etc/passwd", Some(text))));
+    let mut closed = covered.hidden.clone();
+    if table.shows(&host.home) && !places.is_real_home_granted {
+        closed.insert(host.home.clone());
+    }
+    Ok((table::carve(table.finish(), &closed)?, covers))
 }

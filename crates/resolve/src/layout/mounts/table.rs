@@ -38,6 +38,11 @@ impl MountTable {
         self.innermost(path).is_some_and(|mount| mount.source == Source::Host)
     }
 
+    /// Whether `path` lies in a tree that may be written.
+    pub fn is_writable(&self, path: &Path) -> bool {
+        self.mounts.iter().any(|it| it.rights == Rights::Write && path.starts_with(&it.path))
+    }
+
     /// The mount through which `path` is seen.
     fn innermost(&self, path: &Path) -> Option<&MountSpec> {
         let position = path.ancestors().find_map(|dir| self.topmost.get(dir))?;

@@ -9,12 +9,14 @@ use crate::host::{HostPaths, SensitivePaths, is_kernel, is_shared};
 use jail_policy::Policy;
 use jail_spec::secrets::holds_secret;
 use jail_spec::text::{printable, shell_word};
-use jail_spec::{Notice, Rights};
+use jail_spec::{MountSpec, Notice, Rights};
 use jail_sys::{files, search_path};
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
 pub(super) struct Toolchains<'a> {
     pub mounts: &'a mut MountTable,
@@ -70,32 +72,34 @@ impl Toolchains<'_> {
         })
     }
 
-    /// Returns a notice for each file that has to stay closed.
-    pub fn add_inherited_settings(&mut self, policy: &Policy) -> Vec<Notice> {
-        let names: Vec<&String> = policy.builtin(|builtin| &builtin.inherited_settings).collect();
-        let folders = self.host.project.ancestors().skip(1);
-        let paths = folders.flat_map(|folder| names.iter().map(|name| folder.join(name)));
-        let mut notices = Vec::new();
-        for found in paths.filter_map(|path| trace(&path).ok()).filter(|found| found.exists) {
-            let Ok(Some(text)) = files::read(&found.end, 1 << 20) else { continue };
-            let is_secret = |line: &str| {
-                let (key, value) = line.split_once('=').unwrap_or(("", line));
-                let name = key.trim().replace(['-', '.'], "_");
-                holds_secret(&name, value.trim().trim_matches(['"', '\'']))
-                    || value.contains("token") && value.contains('{')
-            };
-            if String::from_utf8_lossy(&text).lines().any(is_secret) {
-                let path = printable(&found.end);
-                let text = format!(
-                    "{path} seems to hold a secret, so it stays closed, and its tool may stop at it"
-                );
-                let remedy = "move the secret to the tool's credentials file";
-                notices.push(Notice::new(text).with_remedy(remedy));
-            } else {
-                self.show_traced(&found);
+    /// Returns an empty stand-in for each file that has to stay closed, since its tool would stop at it.
+    pub fn add_inherited_settings(
+        &mut self,
+        policy: &Policy,
+        notices: &mut Vec<Notice>,
+    ) -> Vec<MountSpec> {
+        let mut covers = Vec::new();
+        for folder in self.host.project.ancestors().skip(1) {
+            for name in policy.builtin(|builtin| &builtin.inherited_settings) {
+                let Ok(found) = trace(&folder.join(name)) else { continue };
+                if !found.end.is_file() || self.mounts.shows(&found.end) {
+                    continue;
+                }
+                // The private home has the harmless part of the user's own settings already.
+                if folder != self.host.home {
+                    if !may_hold_secret(&found.end) && self.show_traced(&found) {
+                        continue;
+                    }
+                    let path = printable(&found.end);
+                    let notice =
+                        Notice::new(format!("{path} may hold a secret, so inside it is empty"));
+                    notices
+                        .push(notice.with_remedy("move the secret to the tool's credentials file"));
+                }
+                covers.push(MountSpec::overmount(&found.end, Some(Vec::new())));
             }
         }
-        notices
+        covers
     }
 
     /// Shows the program that `name` would run, with its package and its interpreter.
@@ -168,6 +172,17 @@ impl Toolchains<'_> {
     fn is_writable(&self, path: &Path) -> bool {
         self.writable.iter().any(|tree| path.starts_with(tree))
     }
+}
+
+/// The formats differ, so each line is taken for a name and then a value.
+fn may_hold_secret(settings: &Path) -> bool {
+    let Ok(Some(text)) = files::read(settings, MAX_SETTINGS_BYTES) else { return true };
+    String::from_utf8_lossy(&text).lines().any(|line| {
+        let (key, value) = line.trim().split_once(['=', ' ']).unwrap_or(("", line));
+        let name = key.trim_matches(['"', ':']).replace(['-', '.', ':', '/'], "_");
+        holds_secret(&name, value.trim_matches(['"', '\'', '=', ' ']))
+            || value.contains("token") && value.contains('{')
+    })
 }
 
 fn interpreter(script: &Path) -> Option<PathBuf> {

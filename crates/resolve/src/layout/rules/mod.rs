@@ -48,7 +48,7 @@ pub(super) fn by_name(
             }
         }
     }
-    for path in places.tmp().into_iter().chain(places.shared_memory()) {
+    for (_, path) in places.private_folders() {
         roots.push(Root { path, area: Area::Exposed });
     }
     roots.sort_by(|one, other| one.path.cmp(&other.path));
