@@ -3,6 +3,7 @@
 mod audit;
 mod containers;
 mod enforce;
+mod feature;
 mod hosts;
 
 use jail_tests::{Run, World};
