@@ -117,6 +117,11 @@ pub enum ModeChoice {
 pub enum Command {
     /// Run a command as a container's PID 1
     Entrypoint(Launch),
+    /// What the dev container Feature's `jail-shell` calls
+    #[command(hide = true)]
+    Terminal(Launch),
+    /// As root, install jail where only root can write, with the AppArmor profile that Ubuntu needs
+    Setup,
     /// Find agents and registries, and write your policy file
     Init,
     /// Print the aliases that put each agent in the jail
@@ -162,6 +167,8 @@ pub enum Command {
         #[arg(last = true)]
         command: Vec<OsString>,
     },
+    #[command(hide = true)]
+    TrialProbe { private: PathBuf },
     /// Exit 0 only inside a jail
     Verify,
     /// As root, make this machine's agents refuse to work outside the jail
@@ -419,6 +426,7 @@ pub enum EnforceAction {
 pub enum Generate {
     Man { folder: PathBuf },
     Completions { shell: Shell },
+    Profiles,
 }
 
 impl Options {

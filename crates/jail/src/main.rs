@@ -3,6 +3,7 @@
 //! or `jail_terminal`.
 #![forbid(unsafe_code)]
 
+mod apparmor;
 mod arguments;
 mod cli;
 mod control;
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
     if let Some(outcome) = cli::run_as_shim() {
         return exit_code(outcome);
     }
+    apparmor::switch_to_installed_copy();
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => {

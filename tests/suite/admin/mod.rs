@@ -2,9 +2,11 @@
 
 mod audit;
 mod containers;
+mod doctor;
 mod enforce;
 mod feature;
 mod hosts;
+mod setup;
 
 use jail_tests::{Run, World};
 use serde_json::Value;

@@ -19,7 +19,7 @@ mod pnpm;
 mod programs;
 mod reftable;
 mod screens;
-mod syscalls;
+pub mod syscalls;
 
 /// The system's own, whichever one comes first on the `PATH`.
 const PYTHON: &str = "/usr/bin/python3";

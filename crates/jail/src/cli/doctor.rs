@@ -1,10 +1,14 @@
-//! `jail doctor`: tries each mechanism, and says what follows.
+//! `jail doctor`: tries each mechanism and each mode, and says what follows.
 
 use super::error::require_outside;
-use crate::Result;
+use super::trial;
+use crate::arguments::ModeChoice;
 use crate::output::{print, print_json};
 use crate::supervisor::cgroup::Delegation;
+use crate::supervisor::mode::predict;
+use crate::{Result, apparmor};
 use jail_launcher::probe;
+use jail_resolve::{HostPaths, Request};
 use jail_spec::{EnforcedBy, Failure, KernelSupport, Mechanisms, Mode};
 use serde::Serialize;
 
@@ -47,34 +51,65 @@ impl Check {
     }
 }
 
-const LANDLOCK_MODE: [&str; 5] = [
-    "files in the project can't be masked, and `hide` there is refused",
-    "there is no UDP, no System V IPC and no unix datagram socket",
-    "/tmp is closed: $TMPDIR and $HOME are private folders at other paths",
-    "the names of hidden files, and the host's process list, can be seen",
-    "servers inside take their ports from the host's loopback, though only published ones answer it",
-];
+/// What a whole launch in one mode showed.
+#[derive(Serialize)]
+struct Trial {
+    mode: Mode,
+    works: bool,
+    detail: String,
+    remedy: String,
+    differences: &'static [&'static str],
+}
+
+impl Trial {
+    fn run(mode: Mode) -> Self {
+        let (works, detail, remedy) = match trial::run(mode) {
+            Ok(()) => (true, "a command ran, and the walls held".into(), String::new()),
+            Err(failure) => (false, failure.cause, failure.remedy.unwrap_or_default()),
+        };
+        Trial { mode, works, detail, remedy, differences: differences(mode) }
+    }
+}
+
+/// How `mode` differs from namespaces mode.
+fn differences(mode: Mode) -> &'static [&'static str] {
+    match mode {
+        Mode::Namespaces => &[],
+        Mode::Landlock => &[
+            "the host's processes are listed, with their arguments",
+            "a hidden path gives EACCES, and its name can be seen",
+            "a program can't change into /tmp or be run from it by that name: use $TMPDIR",
+            "a UDP socket can be made, but carries nothing",
+            "a folder can't be granted to a running jail",
+            "servers inside take their ports from the host's loopback, though only published ones answer it",
+        ],
+        Mode::Mounts => &[
+            "new protected files are only caught at exit",
+            "git can't save its config, and there is no `jail diff` or `jail undo`",
+        ],
+    }
+}
 
 fn setting(name: &str) -> Option<String> {
     std::fs::read_to_string(format!("/proc/sys/{name}")).ok().map(|text| text.trim().to_owned())
 }
 
-fn namespace_remedy() -> &'static str {
+fn namespace_remedy() -> String {
     let is = |name: &str, value: &str| setting(name).as_deref() == Some(value);
-    if ["/.dockerenv", "/run/.containerenv", "/var/run/secrets/kubernetes.io"]
-        .iter()
-        .any(|path| std::path::Path::new(path).exists())
-    {
-        "none is needed in a container: landlock mode keeps every guarantee with no added privilege"
-    } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
-        "install jail's .deb, or load its AppArmor profile: sudo apparmor_parser -r /etc/apparmor.d/jail"
+    if apparmor::needs_setup() {
+        return apparmor::setup_command();
+    }
+    let container_marks = ["/.dockerenv", "/run/.containerenv", "/var/run/secrets/kubernetes.io"];
+    let remedy = if container_marks.iter().any(|path| std::path::Path::new(path).exists()) {
+        "none is needed in a container: landlock mode works with no added privilege"
     } else if is("kernel/unprivileged_userns_clone", "0") {
         "sudo sysctl kernel.unprivileged_userns_clone=1"
     } else if is("user/max_user_namespaces", "0") {
         "sudo sysctl user.max_user_namespaces=15000"
     } else {
         "allow unprivileged user namespaces, and mounting /proc in them"
-    }
+    };
+    remedy.into()
 }
 
 pub fn run(json: bool) -> Result {
@@ -91,7 +126,7 @@ pub fn run(json: bool) -> Result {
         "namespaces",
         outcome(tried),
         if is_forbidden { "`auto` chooses landlock mode" } else { "only --mode landlock can run" },
-        namespace_remedy(),
+        &namespace_remedy(),
     );
     let gate = Check::new(
         "gate",
@@ -99,23 +134,35 @@ pub fn run(json: bool) -> Result {
         "only mounts mode can run, which is weaker",
         "use --mode mounts; the gate needs kernel.yama.ptrace_scope at 0 or 1, and on WSL2 mirrored networking off",
     );
-    let mode = match (landlock.works && gate.works, namespaces.works) {
-        (true, true) => Some(Mode::Namespaces),
-        (true, false) if is_forbidden => Some(Mode::Landlock),
-        _ => None,
-    };
-    let shares_mounts = mode.is_some_and(|mode| Mechanisms::new(mode, kernel).mounts.is_shared());
-    let differences = if shares_mounts { &LANDLOCK_MODE[..] } else { &[] };
+    let mut trials = Mode::ALL.map(Trial::run);
+    for trial in &mut trials {
+        // The launch's own remedy would send the user back here.
+        if !trial.works && trial.mode != Mode::Landlock && !namespaces.works {
+            trial.remedy.clone_from(&namespaces.remedy);
+        }
+    }
+    let mode =
+        auto_mode().filter(|mode| trials.iter().any(|trial| trial.mode == *mode && trial.works));
     let mut checks = vec![landlock, namespaces, gate];
     checks.extend(wall_checks(kernel));
     checks.push(cgroup_check());
     if json {
-        let report = serde_json::json!({ "version": 1, "mode": mode, "checks": checks, "differences": differences });
-        print_json(&report)?;
+        let differences = mode.map_or(&[][..], differences);
+        print_json(&serde_json::json!({
+            "version": 1, "mode": mode, "checks": checks, "modes": trials, "differences": differences,
+        }))?;
     } else {
-        print_report(&checks, mode, differences);
+        print_report(&checks, &trials, mode);
     }
     Ok(mode.is_none().into())
+}
+
+/// The mode that a launch would choose, which a ceiling can narrow.
+fn auto_mode() -> Option<Mode> {
+    let load = |host: HostPaths| jail_resolve::load(&host, Request::default());
+    // The report is about the machine, so it is given even where the policy can't be read.
+    let policy = HostPaths::find_anywhere().and_then(load).map(|it| it.policy).unwrap_or_default();
+    predict(ModeChoice::Auto, &policy).ok().map(|mechanisms| mechanisms.mode)
 }
 
 /// The probe's own remedy is left out, because it would send the user to `jail doctor`.
@@ -161,19 +208,29 @@ fn cgroup_check() -> Check {
     )
 }
 
-fn print_report(checks: &[Check], mode: Option<Mode>, differences: &[&str]) {
+fn print_report(checks: &[Check], trials: &[Trial], mode: Option<Mode>) {
+    let verdict = |works| if works { "ok" } else { "no" };
     for check in checks {
-        let verdict = if check.works { "ok" } else { "no" };
-        print(format!("{verdict:<4} {:<13} {}", check.id, check.detail));
+        print(format!("{:<4} {:<13} {}", verdict(check.works), check.id, check.detail));
         if !check.works {
             print(format!("{:18} so: {}\n{:18} fix: {}", "", check.consequence, "", check.remedy));
         }
     }
-    match mode {
-        Some(mode) => print(format!("\njail will use {mode} mode")),
-        None => print("\njail can't run here with every guarantee"),
+    print("\nA trial launch in each mode:");
+    for trial in trials {
+        print(format!(
+            "{:<4} {:<13} {}",
+            verdict(trial.works),
+            trial.mode.to_string(),
+            trial.detail
+        ));
+        if !trial.remedy.is_empty() {
+            print(format!("{:18} fix: {}", "", trial.remedy));
+        }
     }
-    for difference in differences {
+    let Some(mode) = mode else { return print("\njail can't run here with every guarantee") };
+    print(format!("\njail will use {mode} mode"));
+    for difference in differences(mode) {
         print(format!("  - {difference}"));
     }
 }

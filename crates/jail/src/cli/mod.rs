@@ -10,11 +10,14 @@ mod error;
 mod git_shims;
 mod held;
 mod inside;
+mod install;
 mod lacks;
 mod policy;
 mod runs;
 mod setup;
 mod shims;
+mod terminal;
+mod trial;
 mod trust;
 mod undo;
 mod why;
@@ -24,10 +27,14 @@ pub use shims::run_as_shim;
 use crate::Result;
 use crate::arguments::{Command, EnforceAction};
 use jail_audit::Enforce;
+use jail_sys::files::FileError;
+use std::path::PathBuf;
 
 pub fn run(command: Command) -> Result {
     match command {
         Command::Entrypoint(launch) => crate::supervisor::run(&launch),
+        Command::Terminal(launch) => terminal::run(&launch),
+        Command::Setup => install::run(),
         Command::Init => setup::init(),
         Command::ShellInit { shell } => setup::shell_init(shell),
         Command::Policy(command) => policy::run(command),
@@ -39,6 +46,7 @@ pub fn run(command: Command) -> Result {
         Command::AuditProbe { arguments } => Ok(jail_audit::probe(&arguments)?),
         Command::Doctor { json, command, .. } if command.is_empty() => doctor::run(json),
         Command::Doctor { json, options, command } => lacks::run(&options, &command, json),
+        Command::TrialProbe { private } => trial::probe(&private),
         Command::Verify => Ok(jail_audit::verify()?),
         Command::Enforce { action } => Ok(jail_audit::enforce(match action {
             EnforceAction::Install => Enforce::Install,
@@ -59,4 +67,8 @@ pub fn run(command: Command) -> Result {
         Command::Review(review) => held::run(&review),
         Command::Generate(what) => setup::generate(what),
     }
+}
+
+fn own_binary() -> Result<PathBuf, FileError> {
+    std::env::current_exe().map_err(FileError::at("find", "jail's own binary".as_ref()))
 }

@@ -1,4 +1,4 @@
-//! `jail init`, `jail shell-init`, and the manual pages and completions for packages.
+//! `jail init`, `jail shell-init`, and the manual pages, completions and names for packages.
 
 use super::error::require_outside;
 use crate::Result;
@@ -105,6 +105,7 @@ pub fn generate(what: Generate) -> Result {
                 .and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder));
             written.map_err(FileError::at("write to", &folder))?;
         }
+        Generate::Profiles => PROFILES.iter().for_each(|profile| print(profile.name)),
         Generate::Completions { shell } => {
             let shell = match shell {
                 Shell::Bash => clap_complete::Shell::Bash,

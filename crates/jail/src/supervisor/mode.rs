@@ -1,6 +1,7 @@
 //! Chooses the mode. Only trying tells whether namespaces work, so starting init is the probe.
 
 use super::error::Error;
+use crate::apparmor;
 use crate::arguments::ModeChoice;
 use jail_launcher::{Init, probe};
 use jail_policy::Policy;
@@ -79,6 +80,10 @@ fn fall_back(
         .map_err(|source| Error::ModeFailed { mode, source })?;
     let notice = Notice::weakening(match reason {
         NoNamespaces::Ceiling(_) => format!("using landlock mode, as {reason}"),
+        NoNamespaces::NotPermitted(_) if apparmor::needs_setup() => format!(
+            "using landlock mode, as AppArmor restricts namespaces here (for namespaces mode: {})",
+            apparmor::setup_command()
+        ),
         NoNamespaces::NotPermitted(_) => {
             "using landlock mode, as namespaces aren't available here (see `jail doctor`)".into()
         }
