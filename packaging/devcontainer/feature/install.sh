@@ -1,6 +1,7 @@
 #!/bin/sh
 # Runs as root while the image is built. The options arrive as PROFILES and TERMINALS.
 set -eu
+umask 022
 cd "$(dirname "$0")"
 
 fail() {
@@ -8,42 +9,59 @@ fail() {
     exit 1
 }
 
+# Everything is checked before anything is installed.
+[ "$(id -u)" = 0 ] || fail "only root can install the Feature" "let a dev container tool run this script"
 [ -f jail ] || fail "the Feature's folder holds no binary" "use the folder that 'cargo xtask dist' makes"
-mkdir -p /usr/local/bin
-install -m 755 jail /usr/local/bin/jail
-/usr/local/bin/jail --version >/dev/null || fail "the binary doesn't run here" "build it for $(uname -m)"
+[ -x jail ] || chmod 755 jail
+known=$(./jail generate profiles) || fail "the binary doesn't run here" "build it for $(uname -m)"
+
+# The tool passes on an option that the Feature doesn't declare, and lists every option in this file.
+set -f
+if [ -f devcontainer-features.env ]; then
+    for name in $(sed -n 's/^\([A-Z0-9_]*\)=.*/\1/p' devcontainer-features.env | tr '[:upper:]' '[:lower:]'); do
+        case $name in
+        profiles | terminals | version | _*) ;;
+        *) fail "the Feature has no option '$name'" "in devcontainer.json, use 'profiles' or 'terminals'" ;;
+        esac
+    done
+fi
+
+case ${TERMINALS:=true} in
+true | false) ;;
+*) fail "the option 'terminals' is '$TERMINALS'" "in devcontainer.json, set it to true or false" ;;
+esac
 
 options=
-set -f
 for profile in $(printf %s "${PROFILES-claude}" | tr , ' '); do
-    case $profile in
-    *[!a-z0-9-]*) fail "a profile's name may hold only a-z, 0-9 and -" "correct the option 'profiles'" ;;
-    esac
+    printf '%s\nnone\n' "$known" | grep -qxF -e "$profile" ||
+        fail "the option 'profiles' names '$profile', and there is no such profile" \
+            "in devcontainer.json, use any of: $(printf %s "$known" | tr '\n' ' ')"
     options="$options --profile $profile"
 done
+
+mkdir -p /usr/local/bin
+install -m 755 jail /usr/local/bin/jail
 sed "s/ PROFILE_OPTIONS/$options/" jail-shell >/usr/local/bin/jail-shell
 chmod 755 /usr/local/bin/jail-shell
 
 /usr/local/bin/jail enforce install
 
-[ "${TERMINALS:-true}" = true ] || exit 0
+[ "$TERMINALS" = true ] || exit 0
 
-# `docker exec` and editors start shells that no entrypoint sees. An editor also reads the
-# environment through `bash -ic`, and that shell has to stay outside.
+# `docker exec` and editors start shells that no entrypoint sees.
 mkdir -p /etc/fish/conf.d
-cat >/etc/jail/terminal.sh <<'EOF'
-if [ -t 0 ] && [ -z "${BASH_EXECUTION_STRING-}${ZSH_EXECUTION_STRING-}" ] && ! /usr/local/bin/jail verify 2>/dev/null; then
-    case $- in *i*) SHELL=$(readlink "/proc/$$/exe") exec /usr/local/bin/jail-shell ;; esac
-fi
-EOF
+install -m 644 terminal.sh /etc/jail/terminal.sh
 cat >/etc/fish/conf.d/jail-terminal.fish <<'EOF'
 if status is-interactive; and isatty stdin; and not /usr/local/bin/jail verify 2>/dev/null
     exec env SHELL=(status fish-path) /usr/local/bin/jail-shell
 end
 EOF
-chmod 644 /etc/jail/terminal.sh /etc/fish/conf.d/jail-terminal.fish
-for rc in /etc/bash.bashrc /etc/bashrc /etc/bash/bashrc /etc/zsh/zshrc /etc/zshrc; do
-    if [ -f "$rc" ] && ! grep -q /etc/jail/terminal.sh "$rc"; then
-        printf '\n. /etc/jail/terminal.sh\n' >>"$rc"
-    fi
-done
+# A jail may not write an rc file, so zsh's menu for new users would open in every terminal.
+echo 'zsh-newuser-install() { :; }' >/etc/jail/zshenv
+chmod 644 /etc/jail/zshenv /etc/fish/conf.d/jail-terminal.fish
+install -m 755 hook-shells /etc/jail/hook-shells
+/etc/jail/hook-shells
+if command -v dpkg >/dev/null; then
+    mkdir -p /etc/dpkg/dpkg.cfg.d
+    echo 'post-invoke=if [ -x /etc/jail/hook-shells ]; then /etc/jail/hook-shells; fi' >/etc/dpkg/dpkg.cfg.d/jail
+fi
