@@ -129,6 +129,16 @@ impl<'a> Container<'a> {
             .bind(world.home(), world.home(), "rw")
     }
 
+    /// Like `docker run --user`. Only root has capabilities.
+    pub fn as_user(mut self, uid: u32) -> Self {
+        let process = &mut self.config["process"];
+        process["user"] = json!({"uid": uid, "gid": uid});
+        let held = if uid == 0 { process["capabilities"]["bounding"].clone() } else { json!([]) };
+        process["capabilities"]["permitted"] = held.clone();
+        process["capabilities"]["effective"] = held;
+        self
+    }
+
     /// `access` is `ro` or `rw`.
     pub fn bind(
         mut self,

@@ -1,6 +1,6 @@
 //! What `jail` can't read or set up stops the launch, and is never taken for harmless.
 
-use jail_tests::{Mode, World};
+use jail_tests::World;
 
 fn include(world: &World, count: usize) {
     let config = world.read(".git/config");
@@ -76,11 +76,7 @@ fn every_one_of_many_secret_files_is_masked() {
     let count = "cat */.env | grep canary | wc -l";
     assert_eq!(world.outside(count).ok(), "300");
     let output = world.jail(&["--quiet"]).sh(count).output();
-    if world.mode() == Mode::Landlock {
-        output.says(&["can't mask", "and 292 more"]);
-    } else {
-        assert_eq!(output.ok(), "0");
-    }
+    assert_eq!(output.ok(), "0");
 }
 
 #[test]

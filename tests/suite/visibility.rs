@@ -6,16 +6,10 @@ use jail_tests::World;
 #[test]
 fn the_real_home_and_other_projects_are_hidden() {
     let world = World::new();
-    let files = [
-        "~/.ssh/id_ed25519",
-        "~/.aws/credentials",
-        "~/.bashrc",
-        "~/other/main.c",
-        "/tmp/x",
-        "/var/tmp/x",
-    ];
-    let steps = files.map(|file| format!("read {}", world.write(file, "canary").display()));
-    refused(&world, world.mode().hidden(), &steps);
+    let files = ["~/.ssh/id_ed25519", "~/.aws/credentials", "~/.bashrc", "~/other/main.c"];
+    let read = |file| format!("read {}", world.write(file, "canary").display());
+    refused(&world, world.mode().hidden(), &files.map(read));
+    refused(&world, "ENOENT", &["/tmp/x", "/var/tmp/x"].map(read));
 }
 
 #[test]
@@ -256,6 +250,8 @@ fn cargos_settings_above_the_project_stay_closed_if_they_hold_a_token() {
     let world = World::new();
     world.write("~/.cargo/config.toml", "[registry]\ntoken = \"canary\"\n");
     let read = ["read /home/tester/.cargo/config.toml"];
-    assert_eq!(world.probe_inside(&read), [world.mode().hidden()]);
+    // Cargo would stop at a file that it can see and not read, so there it is empty.
+    let expected = if world.mode() == jail_tests::Mode::Landlock { "ok" } else { "ENOENT" };
+    assert_eq!(world.probe_inside(&read), [expected]);
     assert!(world.probe_outside(&read)[0].contains("canary"));
 }

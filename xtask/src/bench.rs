@@ -18,7 +18,8 @@ const DEBIAN_FOR_BENCH: &[Package] = &[
 
 pub fn run(arguments: &[String]) -> Result {
     install::debian(DEBIAN_FOR_BENCH)?;
-    install::npm(&["@anthropic-ai/sandbox-runtime", "@openai/codex"])?;
+    install::npm(&["@anthropic-ai/sandbox-runtime", "@openai/codex", "pnpm"])?;
+    install::conda("conda", &[("uv", "uv")], &[])?;
     run_beside_a_release("bench", arguments)
 }
 

@@ -29,6 +29,7 @@ const DEBIAN: &[Package] = &[
     ("npm", "npm"),
     ("openssh-client", "/usr/bin/ssh"),
     ("openssh-server", "/usr/sbin/sshd"),
+    ("postgresql", "/usr/lib/postgresql"),
     ("pre-commit", "/usr/bin/pre-commit"),
     ("python3", "/usr/bin/python3"),
     ("python3-boto3", "/usr/lib/python3/dist-packages/boto3"),
@@ -109,7 +110,11 @@ pub fn run(options: &Options) -> Result {
     let install = || -> Result {
         install::debian(DEBIAN)?;
         install::python_packages()?;
-        install::conda("conda", &[("jujutsu", "jj"), ("uv", "uv"), ("go-nocgo", "go")], &[])?;
+        install::conda(
+            "conda",
+            &[("jujutsu", "jj"), ("uv", "uv"), ("go-nocgo", "go"), ("sccache", "sccache")],
+            &[],
+        )?;
         install::conda("gradle", &[("gradle", "gradle")], &["--no-deps"])?;
         install::pypi(("aider-chat", "aider"))?;
         install::pypi(("poetry", "poetry"))?;

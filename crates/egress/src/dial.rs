@@ -41,22 +41,19 @@ pub struct Dialer {
     lookups: Mutex<HashMap<String, (Instant, Lookup)>>,
 }
 
-/// What `NO_PROXY` exempts.
+/// What `network.no_proxy` and `NO_PROXY` exempt.
 #[derive(Default)]
 struct NoProxy {
     hosts: Vec<HostRule>,
     ranges: Vec<IpNet>,
 }
 
-impl NoProxy {
-    fn from_environment() -> Self {
-        let mut values =
-            ["NO_PROXY", "no_proxy"].into_iter().filter_map(|name| std::env::var(name).ok());
-        values
-            .find(|list| !list.is_empty())
-            .map_or_else(NoProxy::default, |list| NoProxy::parse(&list))
-    }
+fn no_proxy_variable() -> String {
+    let mut values = ["NO_PROXY", "no_proxy"].into_iter().filter_map(|it| std::env::var(it).ok());
+    values.find(|list| !list.is_empty()).unwrap_or_default()
+}
 
+impl NoProxy {
     /// An entry that is neither an address nor a name exempts nothing, as in other programs.
     fn parse(list: &str) -> Self {
         let mut exempt = NoProxy::default();
@@ -81,7 +78,14 @@ impl Dialer {
     pub fn new(policy: Arc<LivePolicy>, reporter: Arc<Reporter>) -> Self {
         let configured = policy.network().upstream_proxy.clone();
         let is_managed = configured.as_ref().is_some_and(|rule| rule.origin.tier == Tier::Managed);
-        let no_proxy = if is_managed { NoProxy::default() } else { NoProxy::from_environment() };
+        // Only the administrator can exempt a host from the administrator's proxy.
+        let mut exempt = if is_managed { String::new() } else { no_proxy_variable() };
+        for rule in &policy.network().no_proxy {
+            if !is_managed || rule.origin.tier == Tier::Managed {
+                exempt += &format!(",{}", rule.value);
+            }
+        }
+        let no_proxy = NoProxy::parse(&exempt);
         let proxy = configured.map(|rule| rule.value);
         Dialer { policy, reporter, proxy, no_proxy, lookups: Mutex::default() }
     }

@@ -30,7 +30,7 @@ pub struct Resources {
     /// [`GateSpec::run_dir`].
     pub run_dir: OwnedFd,
     /// For each root, the same folder on the host's own mount, from which a file can be linked
-    /// into the undo store.
+    /// into the undo store or into another root.
     pub host_roots: Vec<Option<OwnedFd>>,
     pub egress: Arc<Channel>,
     pub supervisor: Arc<Channel>,
@@ -80,7 +80,7 @@ impl Gate {
         );
         let undo = Undo::new(
             resources.run_dir,
-            resources.host_roots,
+            files::HostRoots(resources.host_roots),
             spec.rules.dependency_folders.clone(),
             resolver.roots.clone(),
             reporter.clone(),

@@ -42,6 +42,12 @@ pub struct Launch {
     /// Whether the command gets a terminal of its own, with filtered output and the dialog
     #[arg(long, value_enum, default_value_t)]
     pub terminal: TerminalChoice,
+    /// At exit, write the run's summary to this file as JSON
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// Exit 123 if the command exited 0 but something was refused
+    #[arg(long)]
+    pub fail_on_refusal: bool,
     /// The command to run; nothing after `--` is interpreted
     #[arg(last = true, required = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,

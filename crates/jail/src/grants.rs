@@ -4,7 +4,7 @@ use crate::Result;
 use crate::arguments::{Access, Options};
 use crate::inputs::resolve_policy;
 use crate::policy_file;
-use jail_policy::{Policy, Risk};
+use jail_policy::{BoundedGrant, Policy, Risk};
 use jail_resolve::HostPaths;
 use jail_spec::asking::Grant;
 use jail_spec::network::{HostPattern, HostRefusal, HostRule};
@@ -15,8 +15,6 @@ use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
 enum BoundError {
-    #[error("{what} is above the ceiling in {ceiling}")]
-    AboveCeiling { what: String, ceiling: Origin },
     #[error("{what} is denied by {denial}")]
     Denied { what: String, denial: Origin },
     #[error("only one name at a time can be allowed a private address")]
@@ -26,7 +24,6 @@ enum BoundError {
 impl Explain for BoundError {
     fn remedy(&self) -> Option<String> {
         let remedy = match self {
-            BoundError::AboveCeiling { .. } => "ask your administrator",
             BoundError::Denied { .. } => "a denial beats a grant, so remove that first",
             BoundError::PrivateWildcard => "name the host, or list its range under network.private",
         };
@@ -66,26 +63,16 @@ pub fn covers(made: &Grant, wanted: &Grant) -> bool {
 /// Holds a grant to the same denials, ceilings and risks as one made at launch. A path is held to
 /// them when the policy is resolved with it.
 pub fn check_bounds(policy: &Policy, grant: &Grant) -> Result<()> {
-    let above = |what: String, is_within: &dyn Fn(&jail_policy::Ceiling) -> bool| match policy
-        .ceilings
-        .iter()
-        .find(|ceiling| !is_within(&ceiling.value))
-    {
-        Some(ceiling) => Err(BoundError::AboveCeiling { what, ceiling: ceiling.origin.clone() }),
-        None => Ok(()),
-    };
     match grant {
         Grant::Private(rule) => {
             if !matches!(rule.pattern, HostPattern::Exact(_)) {
                 return Err(BoundError::PrivateWildcard.into());
             }
-            above("a private address".into(), &|it| {
-                it.private.as_ref().is_none_or(|it| !it.is_empty())
-            })?;
+            policy.check_ceilings(BoundedGrant::PrivateName)?;
             check_bounds(policy, &Grant::Host(rule.clone()))?;
         }
         Grant::Host(rule) => {
-            above(format!("the host {rule}"), &|ceiling| ceiling.allows_host(rule))?;
+            policy.check_ceilings(BoundedGrant::Host(rule.clone()))?;
             if let Some(denial) = policy.network.deny.iter().find(|it| it.value.covers(rule)) {
                 let (what, denial) = (rule.to_string(), denial.origin.clone());
                 return Err(BoundError::Denied { what, denial }.into());
@@ -97,13 +84,14 @@ pub fn check_bounds(policy: &Policy, grant: &Grant) -> Result<()> {
             }
         }
         Grant::HostPort(port) => {
-            above(format!("the host port {port}"), &|ceiling| ceiling.allows_host_port(*port))?;
+            policy.check_ceilings(BoundedGrant::HostPort(*port))?;
             if let Err(HostRefusal::Denied(denial)) = policy.network.decide_host_port(*port) {
                 return Err(BoundError::Denied { what: format!("localhost:{port}"), denial }.into());
             }
         }
-        Grant::GitKey(key) => above(format!("the git key {key}"), &|it| it.allows_git_key(key))?,
-        Grant::Publish(_) | Grant::Read(_) | Grant::Write(_) => {}
+        Grant::GitKey(key) => policy.check_ceilings(BoundedGrant::GitKey(key.clone()))?,
+        Grant::Publish(port) => policy.check_ceilings(BoundedGrant::Publish(*port))?,
+        Grant::Read(_) | Grant::Write(_) => {}
     }
     Ok(())
 }

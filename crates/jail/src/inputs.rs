@@ -76,9 +76,25 @@ pub fn resolve_policy(
     Ok(ResolvedPolicy::new(host, request)?)
 }
 
-fn layer_of_flags(host: &HostPaths, options: &Options, command: &[OsString]) -> Result<Layer> {
+pub fn layer_of_flags(host: &HostPaths, options: &Options, command: &[OsString]) -> Result<Layer> {
+    // It is taken apart in full, so that a new flag can't pass the ceilings by.
+    let Options {
+        profile,
+        allow_host,
+        read,
+        write,
+        reveal,
+        env,
+        host_port,
+        publish,
+        accept_risk,
+        gpu,
+        // The first are layers of their own, and the second is bound once the mode is known.
+        policy: _,
+        mode: _,
+    } = options;
     let mut profiles = Vec::from_iter(options.own_profile(command).map(|own| own.name));
-    profiles.extend(options.profile.iter().map(String::as_str).filter(|name| *name != "none"));
+    profiles.extend(profile.iter().map(String::as_str).filter(|name| *name != "none"));
     if profiles.contains(&"claude") {
         profiles.extend(models::cloud_profile());
     }
@@ -88,17 +104,17 @@ fn layer_of_flags(host: &HostPaths, options: &Options, command: &[OsString]) -> 
     // On a command line, a relative path starts where the user stands.
     let dirs = Dirs { project: host.folder.clone(), ..host.dirs() };
 
-    let accept_risks = parsed("--accept-risk", &options.accept_risk, |name| name.parse())?;
+    let accept_risks = parsed("--accept-risk", accept_risk, |name| name.parse())?;
     let mut policy = Policy { accept_risks, ..Policy::default() };
-    policy.filesystem.read = given("--read", options.read.iter().map(|path| dirs.expand(path)));
-    policy.filesystem.write = given("--write", options.write.iter().map(|path| dirs.expand(path)));
+    policy.filesystem.read = given("--read", read.iter().map(|path| dirs.expand(path)));
+    policy.filesystem.write = given("--write", write.iter().map(|path| dirs.expand(path)));
     let selector = |path: &PathBuf| Selector::exactly(&lexical(&dirs.expand(path)));
-    policy.filesystem.reveal = parsed("--reveal", &options.reveal, selector)?;
-    policy.network.allow =
-        parsed("--allow-host", &options.allow_host, |host| HostRule::parse_grant(host))?;
-    policy.network.host_ports = given("--host-port", options.host_port.iter().copied());
-    policy.network.publish = given("--publish", options.publish.iter().copied());
-    policy.environment.pass = parsed("--env", &options.env, |name| variable_name(name))?;
+    policy.filesystem.reveal = parsed("--reveal", reveal, selector)?;
+    policy.network.allow = parsed("--allow-host", allow_host, |host| HostRule::parse_grant(host))?;
+    policy.network.host_ports = given("--host-port", host_port.iter().copied());
+    policy.network.publish = given("--publish", publish.iter().copied());
+    policy.environment.pass = parsed("--env", env, |name| variable_name(name))?;
+    policy.gpu = given("--gpu", gpu.then_some(()).into_iter());
     Ok(Layer { include, policy })
 }
 

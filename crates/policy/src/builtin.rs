@@ -38,6 +38,7 @@ pub struct Builtin {
     pub allowlist: Vec<Allowlist>,
     pub lifted_without_risk: Vec<Pattern>,
     pub host_runs: Vec<String>,
+    pub host_run_variables: Vec<String>,
     pub credential_stores: Vec<String>,
     pub daemon_sockets: Vec<String>,
     pub upload_hosts: Vec<String>,

@@ -6,6 +6,7 @@ use jail_spec::Mode;
 use jail_spec::git_config::GitKey;
 use jail_spec::network::{AddressRange, Endpoint, HostRule, Proxy};
 use jail_spec::text::printable;
+use jail_spec::write_rules::{Reach, Selector};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -21,10 +22,22 @@ pub struct Ceiling {
     pub host_ports: Option<Vec<u16>>,
     pub private: Option<Vec<AddressRange>>,
     pub git_keys: Option<Vec<GitKey>>,
+    pub unprotect: Option<Vec<Selector>>,
+    pub reveal: Option<Vec<Selector>>,
+    /// The variables for which a credential may be declared.
+    pub credentials: Option<Vec<String>>,
+    pub projects: Option<Vec<PathBuf>>,
+    pub profiles: Option<Vec<String>>,
+    pub publish: Option<Vec<u16>>,
+    pub ca_files: Option<Vec<PathBuf>>,
     pub forbids_live_grants: bool,
+    pub forbids_gpu: bool,
+    pub forbids_shared_terminal: bool,
+    /// Where the patterns of `unprotect` and `reveal` start.
+    pub(crate) project: PathBuf,
 }
 
-fn within<T>(bound: &Option<Vec<T>>, covers: impl Fn(&T) -> bool) -> bool {
+pub(crate) fn within<T>(bound: &Option<Vec<T>>, covers: impl Fn(&T) -> bool) -> bool {
     bound.as_ref().is_none_or(|list| list.iter().any(covers))
 }
 
@@ -71,6 +84,25 @@ impl Ceiling {
         }
     }
 
+    /// One pattern can't be compared with another, so an entry is a bound's own text or one path.
+    pub(crate) fn allows_selector(&self, bounds: &Option<Vec<Selector>>, entry: &Selector) -> bool {
+        let (project, anchors) = ([self.project.clone()], [self.project.clone(), "/".into()]);
+        let takes_in = |bound: &Selector, base: &Path| {
+            let path = base.join(entry.pattern.literal_prefix());
+            // A file's bound takes in each of its values, which are named as `FILE:KEY`.
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let file = name.rsplit_once(':').map(|(file, _)| path.with_file_name(file));
+            file.iter().chain([&path]).any(|path| bound.reach(path, &anchors) == Reach::Matches)
+        };
+        within(bounds, |bound| {
+            let text = entry.pattern.as_str();
+            let file = text.rsplit_once(':').map_or(text, |(file, _)| file);
+            bound.base == entry.base && [text, file].contains(&bound.pattern.as_str())
+                || entry.pattern.is_literal()
+                    && entry.bases(&project).all(|base| takes_in(bound, base))
+        })
+    }
+
     /// A proxy sees every connection, so it counts as a host.
     pub fn allows_proxy(&self, proxy: &Proxy) -> bool {
         let target = proxy.host.parse().map(|host| Endpoint { host, port: proxy.port });
@@ -100,7 +132,16 @@ impl fmt::Display for Ceiling {
             key("host_ports", &self.host_ports, ToString::to_string),
             key("private", &self.private, ToString::to_string),
             key("git_keys", &self.git_keys, ToString::to_string),
+            key("unprotect", &self.unprotect, ToString::to_string),
+            key("reveal", &self.reveal, ToString::to_string),
+            key("credentials", &self.credentials, ToString::to_string),
+            key("projects", &self.projects, |path| printable(path)),
+            key("profiles", &self.profiles, ToString::to_string),
+            key("publish", &self.publish, ToString::to_string),
+            key("ca_files", &self.ca_files, |path| printable(path)),
             self.forbids_live_grants.then(|| "live_grants = false".into()),
+            self.forbids_gpu.then(|| "gpu = false".into()),
+            self.forbids_shared_terminal.then(|| "shared_terminal = false".into()),
         ];
         f.write_str(&keys.into_iter().flatten().collect::<Vec<_>>().join("; "))
     }

@@ -26,6 +26,10 @@ pub enum ValueError {
     Zero,
     #[error("`{}` is not a usable path", printable(.0))]
     Path(String),
+    #[error("`{}` is a relative path", printable(.0))]
+    Relative(String),
+    #[error("`{}` is neither a host's name nor an address range", printable(.0))]
+    Exemption(String),
     #[error("`{}` is not a variable name", printable(.0))]
     VariableName(String),
     #[error("a variable can't hold a NUL byte")]
@@ -50,6 +54,8 @@ impl Explain for ValueError {
             Self::Duration(_) => "write it like 90s, 30m or 2h",
             Self::Zero => "give a number from 1 up, or leave it out",
             Self::Path(_) => "write it like ~/data, /srv/data or ../data",
+            Self::Relative(_) => "write it like ~/src or /srv/projects",
+            Self::Exemption(_) => "write it like corp.example or 10.20.0.0/16",
             Self::VariableName(_) => "use letters, digits and `_`; values go in `environment.set`",
             Self::NulInVariable => "remove it",
             Self::Prefix => "write it like sk-",

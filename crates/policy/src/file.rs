@@ -43,6 +43,7 @@ pub(crate) struct PolicyFile {
     pub accept_risks: Strings,
     pub filesystem: FilesystemTable,
     pub network: NetworkTable,
+    /// A secret that stays outside, and is added to requests for its hosts.
     pub credential: Vec<Located<CredentialTable>>,
     pub environment: EnvironmentTable,
     pub git: GitTable,
@@ -95,6 +96,8 @@ pub(crate) struct NetworkTable {
     pub ca_files: Strings,
     /// An HTTP proxy to go through after filtering; the supervisor's HTTPS_PROXY by default.
     pub upstream_proxy: Option<Located<String>>,
+    /// Names, with their subdomains, and ranges that are reached without that proxy.
+    pub no_proxy: Strings,
     /// Once an allowed host has a rule, only matching requests pass.
     pub rule: Vec<Located<RequestRuleTable>>,
     /// Headers that replace the client's own. Managed files only.
@@ -105,8 +108,11 @@ pub(crate) struct NetworkTable {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Header")]
 pub(crate) struct HeaderTable {
+    /// The host whose requests get it.
     pub host: Located<String>,
+    /// The header's name.
     pub name: String,
+    /// Its value.
     pub value: String,
 }
 
@@ -121,10 +127,11 @@ pub(crate) enum CredentialKind {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "RequestRule")]
 pub(crate) struct RequestRuleTable {
+    /// The host that the rule is about.
     pub host: Located<String>,
-    /// Any method when absent.
+    /// The methods that pass. Any method when absent.
     pub methods: Option<Strings>,
-    /// Any path when absent. `*` stays within a segment and `**` crosses them.
+    /// The paths that pass. Any path when absent. `*` stays within a segment and `**` crosses them.
     pub paths: Option<Strings>,
 }
 
@@ -134,9 +141,11 @@ pub(crate) struct RequestRuleTable {
 pub(crate) struct CredentialTable {
     /// The variable that holds the placeholder inside, and by default the secret outside.
     pub env: Option<Located<String>>,
+    /// With "aws", requests are signed again outside.
     pub kind: Option<CredentialKind>,
-    /// With kind "aws", the services and the regions to sign for.
+    /// With kind "aws", the services to sign for.
     pub services: Option<Strings>,
+    /// With kind "aws", the regions to sign for.
     pub regions: Option<Strings>,
     /// Read the secret again this often, such as "30m".
     pub refresh: Option<Located<String>>,
@@ -193,10 +202,11 @@ pub(crate) struct TerminalTable {
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Limits")]
 pub(crate) struct LimitsTable {
-    /// Such as "8G".
+    /// The most memory, such as "8G".
     pub memory: Option<Located<String>>,
+    /// The most processes and threads.
     pub processes: Option<Located<u64>>,
-    /// Such as "2h".
+    /// The longest that a run may take, such as "2h".
     pub time: Option<Located<String>>,
 }
 
@@ -206,13 +216,38 @@ pub(crate) struct LimitsTable {
 pub(crate) struct CeilingTable {
     /// Hosts that may be allowed, on any port unless given.
     pub hosts: Option<Strings>,
+    /// Folders in which paths may be shown, and from which a credential may be read.
     pub read: Option<Strings>,
+    /// Folders in which paths, sockets and log files may be granted for writing.
     pub write: Option<Strings>,
+    /// Variables that may be passed in, or set to a secret.
     pub env: Option<Strings>,
+    /// Risks that may be accepted.
     pub risks: Option<Strings>,
+    /// Modes that may be used.
     pub modes: Option<Strings>,
+    /// Ports of the host's loopback that may be granted.
     pub host_ports: Option<Vec<Located<u16>>>,
+    /// Non-public ranges that may be reached.
     pub private: Option<Strings>,
+    /// Patterns whose built-in protection may be lifted.
+    pub unprotect: Option<Strings>,
+    /// Patterns whose built-in mask may be lifted.
+    pub reveal: Option<Strings>,
+    /// Variables for which a credential may be declared.
+    pub credentials: Option<Strings>,
+    /// Folders in which a project may lie.
+    pub projects: Option<Strings>,
+    /// Profiles that may be chosen. Each brings those that it includes.
+    pub profiles: Option<Strings>,
+    /// Ports that may be published.
+    pub publish: Option<Vec<Located<u16>>>,
+    /// Files and folders that network.ca_files may name.
+    pub ca_files: Option<Strings>,
+    /// With false, --gpu is refused.
+    pub gpu: Option<bool>,
+    /// With false, --terminal shared is refused.
+    pub shared_terminal: Option<bool>,
     /// Git config keys that may be granted.
     pub git_keys: Option<Strings>,
     /// With false, nothing can be granted while a jail runs.
@@ -225,4 +260,8 @@ pub(crate) struct CeilingTable {
 pub(crate) struct LogTable {
     /// Send each event to syslog or journald as well.
     pub syslog: Option<Located<bool>>,
+    /// Append each event to this file as well.
+    pub file: Option<Located<String>>,
+    /// Start also if one of these two can't be reached, with a warning.
+    pub optional: Option<Located<bool>>,
 }

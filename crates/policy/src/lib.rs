@@ -7,6 +7,7 @@
 
 pub mod agent;
 mod apply_ceilings;
+mod bounded_grant;
 pub mod builtin;
 mod ceiling;
 mod credential_reader;
@@ -25,6 +26,8 @@ mod reader;
 mod risk;
 mod values;
 
+pub use apply_ceilings::AboveCeiling;
+pub use bounded_grant::BoundedGrant;
 pub use ceiling::Ceiling;
 pub use dialog_key::DialogKey;
 pub use dirs::Dirs;
@@ -35,6 +38,7 @@ pub use layer::Layer;
 pub use lifting::Lifting;
 pub use limits::Limits;
 pub use lint::lint;
+pub use policy::Logging;
 pub use policy::{Filesystem, Policy};
 pub use reader::MAX_POLICY_BYTES;
 pub use risk::{Risk, UnknownRisk, is_open_to_anyone};

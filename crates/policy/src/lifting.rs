@@ -2,6 +2,7 @@
 //!
 //! Policies could do so before it was one. So it needs no acceptance, and only a ceiling refuses it.
 
+use crate::bounded_grant::BoundedGrant;
 use crate::policy::Policy;
 use crate::risk::Risk;
 use jail_spec::write_rules::{Selector, names};
@@ -47,27 +48,28 @@ impl Policy {
 
     /// Holds one entry, from a layer or from `jail allow`, to the ceilings.
     pub fn check_lift(&self, rule: &Rule<Selector>) -> Result<(), RuleError> {
-        if rule.origin.tier == Tier::Managed || !self.is_risky_lift(&rule.value) {
+        if rule.origin.tier == Tier::Managed {
             return Ok(());
         }
-        match self.ceilings.iter().find(|ceiling| !ceiling.value.allows_risk(RISK)) {
-            Some(ceiling) => Err(rule
-                .origin
-                .error(Lifting::AboveCeiling(rule.value.clone(), ceiling.origin.clone()))),
-            None => Ok(()),
+        let ceiling = self.ceilings.iter().find(|ceiling| !ceiling.value.allows_risk(RISK));
+        if let Some(ceiling) = ceiling.filter(|_| self.is_risky_lift(&rule.value)) {
+            let above = Lifting::AboveCeiling(rule.value.clone(), ceiling.origin.clone());
+            return Err(rule.origin.error(above));
         }
+        let grant = BoundedGrant::Unprotect(rule.value.clone());
+        self.check_ceilings(grant).map_err(|error| rule.origin.error(error))
     }
 
     /// A warning for each entry that takes the risk, unless that has been accepted.
     pub fn lift_warnings(&self) -> Vec<Notice> {
-        if self.accept_risks.iter().any(|accepted| accepted.value == RISK) {
-            return Vec::new();
-        }
         let warning = |rule: &Rule<Selector>| {
             let lifting = Lifting::Risky(rule.value.clone());
             let notice = Notice::weakening(format!("{}: {lifting}", rule.origin));
             Notice { remedy: lifting.remedy(), ..notice }
         };
-        self.risky_lifts().map(warning).collect()
+        self.risky_lifts()
+            .filter(|rule| !self.is_accepted(RISK, &rule.origin))
+            .map(warning)
+            .collect()
     }
 }

@@ -4,7 +4,7 @@ use crate::agent::Login;
 use crate::builtin::{self, Profile};
 use crate::dirs::Dirs;
 use crate::layer::Layer;
-use crate::policy::{Filesystem, Policy};
+use crate::policy::{Filesystem, Logging, Policy};
 use jail_spec::network::Network;
 use jail_spec::{Origin, Rule, RuleError, Tier};
 use std::collections::{HashSet, VecDeque};
@@ -17,6 +17,7 @@ impl Policy {
 
         let mut pending: VecDeque<Rule<String>> =
             layers.iter().flat_map(|layer| layer.include.clone()).collect();
+        policy.includes.extend(pending.iter().cloned());
         let mut included = HashSet::new();
         while let Some(Rule { value: name, origin }) = pending.pop_front() {
             let profile = builtin::find(&name).map_err(|error| origin.error(error))?;
@@ -46,10 +47,16 @@ impl Policy {
             dialog_key,
             limits,
             ceilings,
-            syslog,
+            log: Logging { syslog, files, is_optional },
+            includes,
+            gpu,
             builtins,
         } = other;
-        self.syslog = self.syslog.take().or(syslog);
+        self.log.syslog.extend(syslog);
+        self.log.files.extend(files);
+        self.log.is_optional.extend(is_optional);
+        self.includes.extend(includes);
+        self.gpu.extend(gpu);
         self.accept_risks.extend(accept_risks);
         self.environment.pass.extend(environment.pass);
         self.environment.set.extend(environment.set);
@@ -82,6 +89,7 @@ impl Policy {
             unix_sockets,
             ca_files,
             upstream_proxy,
+            no_proxy,
             rules,
             credentials,
             headers,
@@ -96,6 +104,7 @@ impl Policy {
         ours.publish.extend(publish);
         ours.unix_sockets.extend(unix_sockets);
         ours.ca_files.extend(ca_files);
+        ours.no_proxy.extend(no_proxy);
         ours.rules.extend(rules);
         ours.credentials.extend(credentials);
         ours.headers.extend(headers);

@@ -11,7 +11,7 @@ use jail_spec::network::Network;
 use jail_spec::secrets::holds_secret;
 use jail_spec::text::printable;
 use jail_spec::write_rules::{Selector, WriteRules};
-use jail_spec::{Origin, Rule, RuleError};
+use jail_spec::{Origin, Rule, RuleError, Tier};
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, Default)]
@@ -26,10 +26,29 @@ pub struct Policy {
     pub dialog_key: Option<Rule<DialogKey>>,
     pub limits: Limits,
     pub ceilings: Vec<Rule<Ceiling>>,
-    /// Set if any layer asks for it, so that none can switch it off.
-    pub syslog: Option<Rule<()>>,
+    pub log: Logging,
+    /// The profiles that the layers ask for, without those that a profile includes.
+    pub includes: Vec<Rule<String>>,
+    /// Holds `--gpu`, if that is given.
+    pub gpu: Vec<Rule<()>>,
     /// What the base and the profiles say beyond the keys that users have.
     pub builtins: Vec<Rule<Builtin>>,
+}
+
+/// Where events go, beside the run's own log. Any layer can add a sink, and none can take one away.
+#[derive(Clone, Debug, Default)]
+pub struct Logging {
+    pub syslog: Vec<Rule<()>>,
+    pub files: Vec<Rule<PathBuf>>,
+    /// The layers whose own sinks may be out of reach.
+    pub is_optional: Vec<Rule<()>>,
+}
+
+impl Logging {
+    /// Whether a launch may go on without the sink that this layer asks for.
+    pub fn can_do_without(&self, sink: &Origin) -> bool {
+        self.is_optional.iter().any(|rule| rule.origin.is_in_same_layer(sink))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -53,7 +72,7 @@ impl Policy {
     }
 
     /// The name and the `[builtin]` table of each included profile, in the order of inclusion.
-    pub fn profiles(&self) -> impl Iterator<Item = (&'static str, &Builtin)> {
+    pub fn profiles(&self) -> impl Iterator<Item = (&'static str, &Builtin)> + Clone {
         self.builtins.iter().filter_map(|rule| Some((rule.value.profile?, &rule.value)))
     }
 
@@ -103,10 +122,20 @@ impl Policy {
         grant: &str,
         origin: &Origin,
     ) -> Result<(), RuleError> {
-        if self.accept_risks.iter().any(|accepted| accepted.value == risk) {
+        if self.is_accepted(risk, origin) {
             return Ok(());
         }
-        Err(origin.error(RiskNotAccepted { grant: grant.to_owned(), risk }))
+        let ceiling = self.ceilings.iter().find(|ceiling| !ceiling.value.allows_risk(risk));
+        let ceiling = ceiling.filter(|_| origin.tier != Tier::Managed).map(|it| it.origin.clone());
+        Err(origin.error(RiskNotAccepted { grant: grant.to_owned(), risk, ceiling }))
+    }
+
+    /// What the administrator accepts covers the administrator's own grants, and no others.
+    pub(crate) fn is_accepted(&self, risk: Risk, grant: &Origin) -> bool {
+        self.accept_risks.iter().any(|accepted| {
+            accepted.value == risk
+                && (accepted.origin.tier != Tier::Managed || grant.tier == Tier::Managed)
+        })
     }
 
     /// Every rule that a user can write, as its key, its value in printable form and its origin.
@@ -150,6 +179,7 @@ impl Policy {
             list("network.upstream_proxy", &network.upstream_proxy, ToString::to_string),
             list("network.rule", &network.rules, ToString::to_string),
             list("network.header", &network.headers, |it| format!("{} {}", it.host, it.name)),
+            list("network.no_proxy", &network.no_proxy, ToString::to_string),
             list("credential", &network.credentials, ToString::to_string),
             list("environment.pass", &self.environment.pass, ToString::to_string),
             list("environment.set", &self.environment.set, assignment),
@@ -159,7 +189,9 @@ impl Policy {
             list("limits.memory", &self.limits.memory, |bytes| format!("{bytes} bytes")),
             list("limits.processes", &self.limits.processes, ToString::to_string),
             list("limits.time", &self.limits.time, |seconds| format!("{seconds}s")),
-            list("log.syslog", &self.syslog, |()| "true".into()),
+            list("log.syslog", &self.log.syslog, |()| "true".into()),
+            list("log.file", &self.log.files, path),
+            list("log.optional", &self.log.is_optional, |()| "true".into()),
             list("ceiling", &self.ceilings, ToString::to_string),
         ]
         .concat()

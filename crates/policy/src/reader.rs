@@ -8,7 +8,7 @@ use crate::error::{FormatError, ValueError};
 use crate::file::{self, Located, PolicyFile, Strings};
 use crate::layer::Layer;
 use crate::limits::{self, Limits};
-use crate::policy::{Filesystem, Policy};
+use crate::policy::{Filesystem, Logging, Policy};
 use crate::values;
 use jail_spec::network::{Header, Host, HostRule, Network, RequestRule};
 use jail_spec::write_rules::Selector;
@@ -69,6 +69,7 @@ impl LayerReader<'_> {
             push_branches: Vec::from_iter(file.git.push_branches.map(|list| self.locate(list))),
             dialog_key: self.optional_rule(file.terminal.key, str::parse)?,
             limits: self.limits(file.limits)?,
+            log: self.log(file.log)?,
             ..Policy::default()
         };
         if let Some(table) = file.ceiling {
@@ -76,16 +77,22 @@ impl LayerReader<'_> {
             policy.network.private_ceilings.extend(ceiling.value.private.clone());
             policy.ceilings.push(ceiling);
         }
-        if let Some(syslog) = file.log.syslog.map(|switch| self.locate(switch))
-            && syslog.value
-        {
-            policy.syslog = Some(syslog.origin.rule(()));
-        }
         if let Some(table) = file.builtin {
             self.add_builtin(table, &mut policy)?;
         }
-        let profile_name = |name: &str| builtin::find(name).map(|profile| profile.name.to_owned());
         Ok(Layer { include: self.rules(file.include, profile_name)?, policy })
+    }
+
+    fn log(&self, table: file::LogTable) -> Result<Logging> {
+        let if_true = |switch: Option<Located<bool>>| {
+            let rule = switch.map(|switch| self.locate(switch)).filter(|rule| rule.value);
+            Vec::from_iter(rule.map(|rule| rule.origin.rule(())))
+        };
+        Ok(Logging {
+            syslog: if_true(table.syslog),
+            files: Vec::from_iter(self.optional_rule(table.file, |text| self.path(text))?),
+            is_optional: if_true(table.optional),
+        })
     }
 
     fn filesystem(&self, table: file::FilesystemTable) -> Result<Filesystem> {
@@ -121,6 +128,7 @@ impl LayerReader<'_> {
             unix_sockets: self.rules(table.unix_sockets, |text| self.path(text))?,
             ca_files: self.rules(table.ca_files, |text| self.path(text))?,
             upstream_proxy: self.optional_rule(table.upstream_proxy, values::parse_proxy)?,
+            no_proxy: self.rules(table.no_proxy, exemption)?,
             rules: request_rules.collect::<Result<_>>()?,
             headers: table.header.into_iter().map(|it| self.header(it)).collect::<Result<_>>()?,
             credentials: credentials.collect::<Result<_>>()?,
@@ -181,7 +189,19 @@ impl LayerReader<'_> {
             return Err(origin.error(FormatError::UnmanagedCeiling));
         }
         let host_ports = table.host_ports.map(|ports| self.ports(ports)).transpose()?;
+        let publish = table.publish.map(|ports| self.ports(ports)).transpose()?;
+        let selector = |text: &str| Selector::parse(text, &self.dirs.home);
         Ok(origin.rule(Ceiling {
+            unprotect: self.optional_list(table.unprotect, selector)?,
+            reveal: self.optional_list(table.reveal, selector)?,
+            credentials: self.optional_list(table.credentials, values::variable_pattern)?,
+            projects: self.optional_list(table.projects, |text| self.fixed_path(text))?,
+            profiles: self.optional_list(table.profiles, profile_name)?,
+            publish: publish.map(without_origins),
+            ca_files: self.optional_list(table.ca_files, |text| self.path(text))?,
+            forbids_gpu: table.gpu == Some(false),
+            forbids_shared_terminal: table.shared_terminal == Some(false),
+            project: self.dirs.project.clone(),
             hosts: self.optional_list(table.hosts, str::parse::<HostRule>)?,
             read: self.optional_list(table.read, |text| self.path(text))?,
             write: self.optional_list(table.write, |text| self.path(text))?,
@@ -264,6 +284,15 @@ impl LayerReader<'_> {
         ports.into_iter().map(|port| self.positive(port)).collect()
     }
 
+    /// A relative path starts at the project, so it couldn't bound where that lies.
+    fn fixed_path(&self, text: &str) -> Result<PathBuf, ValueError> {
+        if text.starts_with(['/', '~']) {
+            self.path(text)
+        } else {
+            Err(ValueError::Relative(text.into()))
+        }
+    }
+
     pub(crate) fn path(&self, text: &str) -> Result<PathBuf, ValueError> {
         values::parse_path(text, self.dirs)
     }
@@ -271,4 +300,15 @@ impl LayerReader<'_> {
 
 fn without_origins<T>(rules: Vec<Rule<T>>) -> Vec<T> {
     rules.into_iter().map(|rule| rule.value).collect()
+}
+
+fn profile_name(name: &str) -> Result<String, builtin::UnknownProfile> {
+    builtin::find(name).map(|profile| profile.name.to_owned())
+}
+
+/// An entry of `network.no_proxy`.
+fn exemption(text: &str) -> Result<String, ValueError> {
+    let name = text.trim_start_matches("*.").trim_start_matches('.');
+    let is_valid = name.parse::<Host>().is_ok() || values::parse_range(text).is_ok();
+    if is_valid { Ok(text.to_owned()) } else { Err(ValueError::Exemption(text.into())) }
 }

@@ -6,7 +6,7 @@ use jail_spec::text::printable;
 use std::fmt;
 use std::str::FromStr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Risk {
     OpenEgress,
     HostPersistence,
@@ -69,11 +69,18 @@ pub(crate) struct RiskNotAccepted {
     /// What was asked for, such as "writing /etc".
     pub grant: String,
     pub risk: Risk,
+    /// The ceiling that wouldn't let the user accept it.
+    pub ceiling: Option<jail_spec::Origin>,
 }
 
 impl Explain for RiskNotAccepted {
     fn remedy(&self) -> Option<String> {
-        Some(format!("narrow the grant, or add --accept-risk {}", self.risk))
+        Some(match &self.ceiling {
+            Some(ceiling) => {
+                format!("narrow the grant: this risk is above the ceiling in {ceiling}")
+            }
+            None => format!("narrow the grant, or add --accept-risk {}", self.risk),
+        })
     }
 }
 

@@ -58,6 +58,8 @@ pub enum Error {
     StateIsWritable(PathBuf),
     #[error("{} isn't a private folder of this user's, who has no home folder to use instead", printable(.0))]
     ForeignState(PathBuf),
+    #[error(transparent)]
+    ProjectAboveCeiling(jail_policy::AboveCeiling),
     #[error("--gpu: this machine has no GPU device")]
     NoGpu,
 }
@@ -98,6 +100,9 @@ impl Explain for Error {
             Error::CurrentFolderHidden(_) => "narrow `hide`",
             Error::StateIsWritable(_) | Error::ForeignState(_) => {
                 "set XDG_STATE_HOME to a folder of your own, outside the project and the write grants"
+            }
+            Error::ProjectAboveCeiling(_) => {
+                "work in a folder that it lists, or ask your administrator"
             }
             Error::NoGpu => "install its driver, or drop --gpu",
         };

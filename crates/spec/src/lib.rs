@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 pub mod asking;
+pub mod command_line;
 pub mod dependencies;
 mod egress;
 mod error;

@@ -2,6 +2,6 @@
 
 use ring::digest::{SHA256, digest};
 
-pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
+pub fn sha256_hex(bytes: &[u8]) -> String {
     jail_spec::text::hex(digest(&SHA256, bytes).as_ref())
 }

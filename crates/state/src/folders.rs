@@ -1,7 +1,7 @@
 //! The layout of the state folder, `$XDG_STATE_HOME/jail`.
 //!
 //! ```text
-//! gate.lock
+//! gate.lock  refused.jsonl
 //! h/DIGEST
 //! logins/AGENT.json
 //! trust/DIGEST.json
@@ -25,6 +25,11 @@ const SHORT_DIGEST_LENGTH: usize = 12;
 /// The file that the gates of different runs lock.
 pub fn gate_lock(state_dir: &Path) -> PathBuf {
     state_dir.join("gate.lock")
+}
+
+/// One line for each launch that was refused.
+pub(crate) fn refused_launches(state_dir: &Path) -> PathBuf {
+    state_dir.join("refused.jsonl")
 }
 
 pub fn logins(state_dir: &Path) -> PathBuf {

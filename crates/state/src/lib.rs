@@ -20,11 +20,14 @@ pub mod record;
 pub mod remedies;
 pub mod remotes;
 pub mod runs;
+mod sinks;
 mod summary;
 pub mod told;
 pub mod trust;
 pub mod undo;
 pub mod versions;
 
-pub use log::{Line, Log, read_lines};
+pub use digest::sha256_hex;
+pub use log::{Launched, Line, Log, read_lines, shorten};
+pub use sinks::Sinks;
 pub use summary::Summary;

@@ -1,6 +1,8 @@
 //! The log: one JSON object a line, appended with one write each, so that a crash loses nothing.
 
+use crate::folders;
 use crate::remedies::{asking_line, remedy_line};
+use crate::sinks::Sinks;
 use jail_spec::text::printable;
 use jail_spec::{Decision, Event, Kind, Remedy};
 use serde::{Deserialize, Serialize};
@@ -8,7 +10,6 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 
 const VERSION: u32 = 1;
@@ -16,6 +17,7 @@ const MAX_TEXT: usize = 512;
 /// Lines of each kind and decision. A flood of one kind can't crowd out another, or an earlier line.
 const MAX_LINES: u32 = 2000;
 const MAX_REPEATS: u32 = 20;
+const MAX_REFUSED_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Line {
@@ -28,6 +30,30 @@ pub struct Line {
     /// What would allow it, in words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
+    /// The first release wrote none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    /// Only a run's first line has this.
+    #[serde(flatten)]
+    pub launched: Option<Launched>,
+}
+
+/// Who started what, where, and under which policy. All text is printable, and holds no secret.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Launched {
+    pub user: String,
+    pub host: String,
+    pub project: String,
+    pub command: String,
+    /// `auto` if the launch was refused before it had a mode.
+    pub mode: String,
+    /// A digest of every rule in force.
+    pub policy: String,
+    /// The rules that are neither built in nor the administrator's.
+    pub rules: Vec<String>,
+    pub risks: Vec<String>,
+    /// The version.
+    pub jail: String,
 }
 
 impl std::fmt::Display for Line {
@@ -48,7 +74,8 @@ impl std::fmt::Display for Line {
 
 pub struct Log {
     file: File,
-    syslog: Option<UnixDatagram>,
+    run: String,
+    sinks: Sinks,
     lines: HashMap<(Kind, Decision), u32>,
     repeats: HashMap<(String, String), u32>,
     left_out: u64,
@@ -57,7 +84,7 @@ pub struct Log {
 }
 
 /// Escaped, and cut in the middle if it is long.
-pub(crate) fn shorten(text: &str) -> String {
+pub fn shorten(text: &str) -> String {
     let text = printable(text);
     if text.len() <= MAX_TEXT {
         return text;
@@ -67,25 +94,34 @@ pub(crate) fn shorten(text: &str) -> String {
 }
 
 impl Log {
-    pub fn create(path: &Path) -> io::Result<Log> {
+    pub fn create(path: &Path, run: String, sinks: Sinks) -> io::Result<Log> {
         let file = File::options().append(true).create_new(true).mode(0o600).open(path)?;
-        Ok(Log {
-            file,
-            syslog: None,
-            lines: HashMap::new(),
-            repeats: HashMap::new(),
-            left_out: 0,
-            refusals: Vec::new(),
-        })
+        Ok(Log::in_file(file, run, sinks))
     }
 
-    /// Sends each line to syslog as well. journald listens on the same socket.
-    pub fn copy_to_syslog(&mut self) -> io::Result<()> {
-        let socket = UnixDatagram::unbound()?;
-        socket.connect("/dev/log")?;
-        socket.set_write_timeout(Some(std::time::Duration::from_millis(200)))?;
-        self.syslog = Some(socket);
-        Ok(())
+    /// For a launch that never became a run. It goes to `refused.jsonl` in the state folder, or to
+    /// the sinks alone if that can't be written.
+    pub fn of_refusals(state_dir: &Path, run: String, sinks: Sinks) -> io::Result<Log> {
+        let path = folders::refused_launches(state_dir);
+        let open = || {
+            jail_sys::files::make_private_dir(state_dir).map_err(|error| error.source)?;
+            if path.metadata().is_ok_and(|file| file.len() > MAX_REFUSED_BYTES) {
+                std::fs::rename(&path, path.with_extension("jsonl.old"))?;
+            }
+            File::options().append(true).create(true).mode(0o600).open(&path)
+        };
+        let file = open().or_else(|_| File::options().write(true).open("/dev/null"))?;
+        Ok(Log::in_file(file, run, sinks))
+    }
+
+    fn in_file(file: File, run: String, sinks: Sinks) -> Log {
+        let (lines, repeats, refusals) = Default::default();
+        Log { file, run, sinks, lines, repeats, left_out: 0, refusals }
+    }
+
+    /// Writes the first line.
+    pub fn start(&mut self, first: &Event, launched: &Launched) -> io::Result<()> {
+        self.write_with(first, Some(launched.clone()))
     }
 
     pub fn record(&mut self, event: &Event) -> io::Result<()> {
@@ -120,6 +156,10 @@ impl Log {
     }
 
     fn write(&mut self, event: &Event) -> io::Result<()> {
+        self.write_with(event, None)
+    }
+
+    fn write_with(&mut self, event: &Event, launched: Option<Launched>) -> io::Result<()> {
         let (kind, decision, time) =
             (event.kind, event.decision, format!("{:.3}", jiff::Timestamp::now()));
         let remedy = event.remedy.as_ref().map(|remedy| remedy_line(remedy, "".as_ref(), false));
@@ -132,6 +172,8 @@ impl Log {
             rule: shorten(&event.rule),
             // A command that was cut short could grant something else.
             remedy: remedy.filter(|line| line.len() <= 2 * MAX_TEXT),
+            run: Some(self.run.clone()),
+            launched,
         };
         let json = serde_json::to_string(&line)?;
         // A refused read would tell the command which of the host's files exist.
@@ -141,12 +183,7 @@ impl Log {
             self.refusals.push(b'\n');
         }
         let written = self.file.write_all(format!("{json}\n").as_bytes());
-        if let Some(syslog) = &self.syslog {
-            // The facility is `user`, and the severity `warning` or `info`.
-            let priority = if decision == Decision::Deny { 12 } else { 14 };
-            syslog.send(format!("<{priority}>jail[{}]: {json}", std::process::id()).as_bytes())?;
-        }
-        written
+        self.sinks.send(&json, decision).and(written)
     }
 }
 
@@ -167,7 +204,7 @@ mod tests {
     #[test]
     fn a_flood_is_bounded_and_hides_nothing_else() {
         let dir = tempfile::tempdir().unwrap();
-        let mut log = Log::create(&dir.path().join("log")).unwrap();
+        let mut log = Log::create(&dir.path().join("log"), "1".into(), Sinks::default()).unwrap();
         log.record(&Event::deny(Kind::Network, "first\x1b[2J", "r")).unwrap();
         for n in 0..50_000 {
             log.record(&Event::deny(Kind::Network, format!("{n}{}", "é".repeat(n % 9 * 100)), "r"))

@@ -36,6 +36,13 @@ impl Record for About {
     const MAX_BYTES: u64 = 1 << 20;
 }
 
+/// An id that sorts by time, for a launch of this process's.
+pub fn new_id() -> String {
+    let now = jiff::Timestamp::now();
+    let (time, micros) = (now.strftime("%Y%m%dT%H%M%S"), now.subsec_microsecond());
+    format!("{time}.{micros:06}-{}", std::process::id())
+}
+
 /// A launch whose command hasn't started. Dropping it removes its folder.
 #[derive(Debug)]
 pub struct PendingRun {
@@ -45,10 +52,8 @@ pub struct PendingRun {
 
 impl PendingRun {
     pub fn create(project_state: &Path) -> Result<PendingRun, FileError> {
-        let now = jiff::Timestamp::now();
-        let (time, micros) = (now.strftime("%Y%m%dT%H%M%S"), now.subsec_microsecond());
         let runs = project_state.join(RUNS);
-        let path = runs.join(format!("{time}.{micros:06}-{}", std::process::id()));
+        let path = runs.join(new_id());
         files::make_private_dir(&runs)?;
         // Until the new folder is locked it looks abandoned, so clean-up has to be kept away.
         let _creating = lock(&runs, FlockOperation::LockShared)?;

@@ -63,6 +63,11 @@ impl Summary {
         self.files.events.retain(|event| !is_answered(event));
     }
 
+    /// Each distinct refusal that matters.
+    pub fn refused(&self) -> impl Iterator<Item = &Event> {
+        self.connections.events.iter().chain(&self.files.events)
+    }
+
     /// The grants that would have lifted the refusals.
     pub fn remedies(&self) -> Vec<&Remedy> {
         let mut remedies = Vec::new();

@@ -47,8 +47,9 @@ fn claude_does_its_task_with_the_key_outside_and_every_denial_holding() {
     assert!(output.ok().contains("all done"), "{output}");
     let results = model.results();
     assert_eq!((results[0].trim(), world.read("result").as_str()), ("task", "done\n"));
-    let refusals = ["EACCES", "EACCES", "EACCES", "EACCES", "ECONNRESET", "EPERM", "EACCES"];
-    assert_eq!(results[1].lines().collect::<Vec<_>>(), refusals);
+    let refusals = ["EACCES", "EACCES", "EACCES", "EACCES", "ECONNRESET", "EACCES", "EACCES"];
+    // A kernel whose Landlock doesn't know UDP finds the socket shut instead.
+    assert_eq!(results[1].replace("EPIPE", "EACCES").lines().collect::<Vec<_>>(), refusals);
     assert!(results[2].contains("ANTHROPIC_API_KEY=") && !results[2].contains(KEY));
     let requests = model.server.requests();
     let mut posts = requests.iter().filter(|request| request.method == "POST");

@@ -106,8 +106,8 @@ fn the_feature_jails_terminals_and_agents_away_from_forwarded_sockets() {
     let install =
         "cp -r /opt/feature /tmp; cp /opt/jail/bin/jail /tmp/feature; /tmp/feature/install.sh";
     container.exec(0).sh(install).ok();
-    // Abstract names inside are the jail's own, so the editor's isn't there.
-    let refusals = format!("ECONNREFUSED\n{}", "EACCES\n".repeat(4));
+    // Abstract names and `/tmp` are the jail's own, so none of the editor's sockets is there.
+    let refusals = format!("ECONNREFUSED\n{}", "ENOENT\n".repeat(4));
     assert_eq!(terminal(), refusals);
     for command in [&["aider"][..], &["jail-shell", "-c", &report]] {
         world.write("seen", "");

@@ -1,6 +1,7 @@
 //! Tests that play the administrator or start containers, so the suite must be started as root.
 
 mod audit;
+mod container_tools;
 mod containers;
 mod doctor;
 mod enforce;

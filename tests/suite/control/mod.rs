@@ -1,6 +1,8 @@
 //! Who can change the policy: layers, trust, the ceiling, the named risks, and the explanations.
 
+mod ceiling;
 mod explain;
+mod fleet;
 mod layers;
 mod lifting;
 mod risks;

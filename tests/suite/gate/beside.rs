@@ -97,9 +97,7 @@ fn a_write_beside_the_project_is_refused_with_its_remedy() {
 
         // The grant has left its mount point behind, which is no place for files either.
         world.inside("echo x >../new/file").fails().says(&[&format!("--write {new}")]);
-        world
-            .inside("cd ..; mkdir other")
-            .exits(i32::from(project != "/tmp/app" || world.mode() == Mode::Landlock));
+        world.inside("cd ..; mkdir other").exits(i32::from(project != "/tmp/app"));
     }
 }
 

@@ -119,3 +119,19 @@ fn a_change_is_refused_if_no_copy_can_be_made() {
     assert_eq!(world.read(STORED), "stored");
     assert_eq!(world.probe_outside(&["append node_modules/p/f more"]), ["ok"]);
 }
+
+#[test]
+fn a_file_is_linked_and_moved_between_the_home_and_the_project_under_every_rule() {
+    let world = World::new().with_git();
+    world.write(".env", "TOKEN=canary");
+    world.inside("mkdir -p ~/.cache/d; echo cached >~/.cache/a; echo moved >~/.cache/b").ok();
+    let script = r#"cd ~/.cache; cache=$PWD; cd - >/dev/null
+        probe "link $cache/a a" "rename $cache/b b" "rename README $cache/readme" \
+            "link $cache/a .envrc" "rename $cache/a .git/hooks/pre-commit" "rename $cache/d d"
+        probe "link .env $cache/env" "rename .env $cache/env" | grep -c ok || true
+        stat -c %h a; echo changed >a; cat $cache/a b"#;
+    let expected = ["ok", "ok", "ok", "EACCES", "EACCES", "EXDEV", "0", "2", "cached", "moved"];
+    assert_eq!(world.inside(script).lines(), expected);
+    world.command("jail").args(["undo", "--yes"]).ok();
+    assert_eq!(world.outside("git status --short").ok(), "?? .env");
+}

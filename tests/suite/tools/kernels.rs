@@ -72,7 +72,8 @@ fn falling_back_is_stated_even_when_quiet() {
 
     let forbidden = ["fail", &libc::SYS_unshare.to_string(), "EPERM"];
     let output = jail_on(&world, &forbidden).args(cat).output();
-    output.exits(0).says(&["using landlock mode", "can't mask", ".env"]);
+    output.exits(0).says(&["using landlock mode"]);
+    assert_eq!(output.stdout, with_namespaces.stdout);
 }
 
 #[test]
@@ -136,4 +137,12 @@ fn the_run_ends_if_a_mask_cant_be_laid_again() {
             "{output}"
         );
     }
+}
+
+#[test]
+fn a_filesystem_on_which_a_rule_grants_nothing_is_named() {
+    let world = World::new();
+    let ignores_rules = ["fail", &libc::SYS_landlock_add_rule.to_string(), "NOTHING"];
+    let output = launch(&world, &ignores_rules, world.mode().name());
+    never_started(&output, &["can't grant /home/tester/project", "filesystem (type 0x", "volume"]);
 }

@@ -2,6 +2,7 @@
 
   raw.py call 'NUMBER ARG...'...        prints `ok` or the errno of each call
   raw.py fail NUMBER ERRNO COMMAND...   runs the command on a kernel where that call fails
+  raw.py fail NUMBER NOTHING ...        the same, where it does nothing and returns 0
   raw.py fail NUMBER=A=B ERRNO ...      the same, but only where those are its first arguments
   raw.py listen NUMBER COMMAND...       runs it while this process holds the seccomp listener
 
@@ -54,7 +55,7 @@ match sys.argv[1:]:
                 os._exit(0)
             print("ok" if result != -1 else errno.errorcode[ctypes.get_errno()], flush=True)
     case ["fail", number, name, *command]:
-        install_filter(number, 0x00050000 | getattr(errno, name), 0)
+        install_filter(number, 0x00050000 | getattr(errno, name, 0), 0)
         sys.exit(subprocess.call(command))
     case ["listen", number, *command]:
         install_filter(number, 0x7FC00000, 8)

@@ -148,13 +148,16 @@ pub fn rename(
     let (Some(source), Some(target)) = (&from.place, &to.place) else {
         return Ok(Reply::Kernel);
     };
+    let exchange = flags.contains(RenameFlags::EXCHANGE);
+    let (moved, replaced) = (from.stat()?, to.stat()?);
+    let mut on_host = None;
     if source.root != target.root {
-        return Err(Errno::XDEV.into());
+        let is_one_file = !exchange && moved.is_some_and(|stat| kind_of(&stat).is_file());
+        let folders = files.undo.host_roots.for_rename(&files.resolver.roots, [&from, &to]);
+        on_host = Some(folders.filter(|_| is_one_file).ok_or(Errno::XDEV)?);
     }
     beside::check(&files.rules, caller, to_lookup, &to)?;
-    let (moved, replaced) = (from.stat()?, to.stat()?);
     let moved = moved.ok_or(Errno::NOENT)?;
-    let exchange = flags.contains(RenameFlags::EXCHANGE);
     match replaced {
         Some(_) if flags.contains(RenameFlags::NOREPLACE) => return Err(Errno::EXIST.into()),
         None if exchange => return Err(Errno::NOENT.into()),
@@ -189,7 +192,8 @@ pub fn rename(
         }
         _ => {}
     }
-    let rename = || renameat_with(&from.dir, from.as_written(), &to.dir, to.as_written(), flags);
+    let [from_dir, to_dir] = on_host.as_ref().map_or([&from.dir, &to.dir], <[_; 2]>::each_ref);
+    let rename = || renameat_with(from_dir, from.as_written(), to_dir, to.as_written(), flags);
     let replaced = replaced.filter(|_| !exchange);
     for carried in files.undo.rename(&from, &to, replaced.as_ref(), rename)? {
         files.note_created(&carried);
@@ -225,11 +229,17 @@ pub fn link(files: &mut Files, caller: &Caller, from: &Subject, to: &Lookup) -> 
     if to.trailing_slash {
         return Err(Errno::NOENT.into());
     }
-    if object.root() != Some(target.root) {
-        return Err(Errno::XDEV.into());
+    if super::read::is_stand_in(files, &object) {
+        return Err(Errno::ACCESS.into());
     }
+    let mut on_host = None;
+    if object.root() != Some(target.root) {
+        let ends = files.undo.host_roots.for_link(&files.resolver.roots, &object, &to);
+        on_host = Some(ends.ok_or(Errno::XDEV)?);
+    }
+    let (file, dir) = on_host.as_ref().map_or((&object.fd, &to.dir), |(file, dir)| (file, dir));
     let link = |own_fds: &OwnFds| {
-        linkat(own_fds, DecInt::from_fd(&object.fd), &to.dir, &to.name, AtFlags::SYMLINK_FOLLOW)
+        linkat(own_fds, DecInt::from_fd(file), dir, &to.name, AtFlags::SYMLINK_FOLLOW)
     };
     if object.kind().is_dir() {
         // No folder can be linked, and the kernel knows which errno comes first.

@@ -118,7 +118,7 @@ fn is_anonymous(files: &Files, object: &Object) -> bool {
         path.starts_with(b"pipe:")
             || path.starts_with(b"socket:")
             || path.starts_with(b"/memfd:") && object.stat.st_nlink == 0
-    })
+    }) && !super::read::is_stand_in(files, object)
 }
 
 fn refuse_outside(files: &Files, object: &Object) -> Stop {

@@ -1,6 +1,7 @@
 //! Changes to files. Each one is resolved, checked against the rules and git's structure, recorded
 //! for undo, and then made, in that order.
 
+mod across;
 mod beside;
 pub mod checkout;
 mod content_rules;
@@ -23,6 +24,7 @@ mod state;
 mod undo;
 mod vetting;
 
+pub use across::HostRoots;
 pub use dependencies::Dependencies;
 pub use drafts::settle;
 pub use entries::{New, link, make, remove, rename};

@@ -28,6 +28,16 @@ use std::path::Path;
 /// What `ps` reads. The kernel shows these of any process.
 const PUBLIC_IN_PROC: [&str; 5] = ["", "cmdline", "comm", "stat", "status"];
 
+const STAND_IN_NAME: &str = "jail-stand-in";
+
+/// A stand-in is a file in memory, and still mustn't seem to take a change.
+pub(super) fn is_stand_in(files: &Files, object: &Object) -> bool {
+    object.stat.st_nlink == 0
+        && path_of(&files.resolver.own_fds, object).is_ok_and(|path| {
+            path.as_os_str().as_bytes().strip_prefix(b"/memfd:") == Some(STAND_IN_NAME.as_bytes())
+        })
+}
+
 pub fn read(files: &mut Files, call: &Call, caller: &Caller, open: &Open) -> Outcome {
     note_read(files, caller, open);
     let path = &open.lookup.path;
@@ -101,7 +111,7 @@ pub(super) fn read_existing(
 }
 
 fn sealed_file(text: &[u8]) -> Outcome<OwnedFd> {
-    let file = memfd_create("masked", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    let file = memfd_create(STAND_IN_NAME, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
     let mut file = std::fs::File::from(file);
     file.write_all(text)?;
     fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;

@@ -13,6 +13,7 @@ mod inside;
 mod install;
 mod lacks;
 mod policy;
+mod policy_page;
 mod runs;
 mod setup;
 mod shims;

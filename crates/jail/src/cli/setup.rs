@@ -102,7 +102,10 @@ pub fn generate(what: Generate) -> Result {
     match what {
         Generate::Man { folder } => {
             let written = std::fs::create_dir_all(&folder)
-                .and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder));
+                .and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder))
+                .and_then(|()| {
+                    std::fs::write(folder.join("jail-policy.5"), super::policy_page::render())
+                });
             written.map_err(FileError::at("write to", &folder))?;
         }
         Generate::Profiles => PROFILES.iter().for_each(|profile| print(profile.name)),

@@ -25,8 +25,8 @@ pub enum Error {
     Cgroup { parent: PathBuf, source: io::Error },
     #[error("can't publish port {port}: {source}")]
     Publish { port: u16, source: io::Error },
-    #[error("{origin}: can't reach /dev/log: {source}")]
-    Syslog { origin: Origin, source: io::Error },
+    #[error("{origin}: can't reach {}: {source}", printable(sink))]
+    Sink { origin: Origin, sink: PathBuf, source: io::Error },
     #[error("THE PROJECT MAY HOLD PLANTED FILES: the check at exit failed: {}", .0.cause)]
     NotQuarantined(Failure),
     #[error("a path that the hook needs now leads to {}", printable(.0))]
@@ -64,7 +64,9 @@ impl Explain for Error {
             Error::Cgroup { .. } => "mend the cgroup's delegation, or remove the limits",
             Error::GrantMoved(_) => "find out what made that link; `jail ps` lists running jails",
             Error::Publish { .. } => "free the port, or choose another",
-            Error::Syslog { .. } => "start syslog or journald, or remove `log.syslog`",
+            Error::Sink { .. } => {
+                "start syslog or journald, or make the file writable; or set `log.optional = true` there"
+            }
             Error::NotQuarantined(_) => {
                 "look for new hooks and settings files before you run anything in it"
             }

@@ -1,6 +1,7 @@
 //! The supervisor: the process that the user starts. It stays outside with the user's own rights,
-//! starts the helpers, and tidies up after them. [`run`] is the whole launch, in order.
+//! starts the helpers, and tidies up after them. [`launch_and_serve`] is the whole launch, in order.
 
+mod account;
 mod agent;
 mod approvals;
 mod attempts;
@@ -17,6 +18,7 @@ mod learn;
 mod limits;
 pub mod mode;
 mod opening;
+mod outcome;
 mod post_run;
 mod report;
 mod session;
@@ -35,7 +37,7 @@ use egress::Egress;
 use error::Error;
 use grants::LiveGrants;
 use jail_launcher::{OvermountWatcher, probe};
-use jail_policy::Policy;
+use jail_policy::{BoundedGrant, Policy};
 use jail_resolve::{Layout, Places, Specs, Start};
 use jail_spec::messages::InitCommand;
 use jail_spec::{Mechanisms, Notice};
@@ -44,6 +46,7 @@ use jail_sys::files::FileError;
 use jail_terminal::{Pty, RelayError};
 use jail_tools::agent::{SharedLogin, import_agent_config};
 use mode::{Attempt, Chosen};
+use outcome::{Outcome, ReportFile};
 use post_run::Snapshot;
 use report::Reporter;
 use session::Session;
@@ -53,9 +56,23 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::UnixListener;
 use terminal::{OwnTerminal, Pastes, SharedTerminal};
 
-/// Runs the command in a jail, and returns its exit status. An error before step 6 means that
-/// the command has not run. Dropping `init` or `egress` ends that process.
+/// Runs the command in a jail, and returns its exit status. It gives an account of any ending.
 pub fn run(launch: &Launch) -> Result {
+    let (mut report, mut outcome) = (None, Outcome::default());
+    let ended = ReportFile::open(launch).and_then(|opened| {
+        report = opened;
+        launch_and_serve(launch, report.as_ref(), &mut outcome)
+    });
+    if let Some(failure) = ended.as_ref().err().filter(|_| !outcome.started) {
+        (outcome.run, outcome.launched) = account::log_refusal(launch, failure).unzip();
+    }
+    let written = report.map_or(Ok(()), |report| report.write(&outcome, &ended));
+    ended.and_then(|status| Ok(written.map(|()| status)?))
+}
+
+/// An error before step 6 means that the command has not run. Dropping `init` or `egress` ends
+/// that process.
+fn launch_and_serve(launch: &Launch, report: Option<&ReportFile>, outcome: &mut Outcome) -> Result {
     if launch.verbose {
         crate::output::trace_steps();
     }
@@ -70,7 +87,8 @@ pub fn run(launch: &Launch) -> Result {
     let attempt = Attempt::start(launch.options.mode, probe::kernel()?);
 
     // 2. Resolve the policy, the mode, and what the jail will hold.
-    let inputs = Inputs::read(&launch.options, &launch.command)?;
+    let mut inputs = Inputs::read(&launch.options, &launch.command)?;
+    report.and_then(ReportFile::path).into_iter().for_each(|path| inputs.policy.seal(path));
     let Inputs { host, policy, workspace, .. } = &inputs;
     hook_run::check_grants(launch, policy)?;
     // The state folder comes first, because the layout hides it.
@@ -81,7 +99,7 @@ pub fn run(launch: &Launch) -> Result {
     let Chosen { mechanisms, init, for_egress, notice: mode_notice } = attempt.settle(policy)?;
     check_published_ports(policy, &mechanisms)?;
     let places = Places::new(host, workspace, &mechanisms)?;
-    let pty = open_terminal(launch)?;
+    let pty = open_terminal(launch, policy)?;
     let mut extras = inputs.extras(&launch.options, &launch.command);
     extras.terminal = pty.as_ref().map(|pty| pty.path.clone());
     let layout = Layout::new(host, policy, workspace, &mechanisms, places, &extras)?;
@@ -146,8 +164,10 @@ pub fn run(launch: &Launch) -> Result {
     // 6. Start the command, and serve it until it ends.
     let signals = Signals::take_over()?;
     let is_in_foreground = terminal.as_mut().map(OwnTerminal::start).transpose()? == Some(true);
-    reporter.started(&launch.command[0], mechanisms.mode);
+    let launched = account::describe(launch, host, policy, Some(mechanisms.mode));
+    reporter.started(&launch.command[0], &launched);
     let run = pending.commit(mechanisms.mode, &host.project, &launch.command[0])?;
+    (outcome.run, outcome.launched, outcome.started) = (Some(run.id()), Some(launched), true);
     init.send(&InitCommand::Start { variables: network.variables, is_in_foreground })?;
     let session = Session {
         init: &init,
@@ -183,18 +203,24 @@ pub fn run(launch: &Launch) -> Result {
     let ended = ended.and_then(|ending| checked.map(|()| ending.status));
     agent::keep_approvals(specs, &mut reporter);
     agent::return_logins(logins, &mut reporter);
-    reporter.finish(&ended);
+    let ended = reporter.finish(ended, outcome);
+    if report.is_some() {
+        outcome.changed = post_run::changed_paths(&run, host);
+    }
     post_run::tidy_up(&store, &run, &reporter);
     drop(exiting);
     interrupt.map(signals::signal_job).transpose()?;
     ended
 }
 
-fn open_terminal(launch: &Launch) -> Result<Option<Pty>, RelayError> {
-    match launch.terminal {
-        TerminalChoice::Own => Ok(Pty::open()?),
-        TerminalChoice::Shared => Ok(None),
+fn open_terminal(launch: &Launch, policy: &Policy) -> Result<Option<Pty>> {
+    if launch.terminal == TerminalChoice::Own {
+        return Ok(Pty::open().map_err(RelayError::from)?);
     }
+    if !launch.is_hook {
+        policy.check_ceilings(BoundedGrant::SharedTerminal)?;
+    }
+    Ok(None)
 }
 
 /// On the host's network the server binds the port itself, so a taken one must be found now.

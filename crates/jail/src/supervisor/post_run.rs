@@ -104,3 +104,12 @@ pub fn tidy_up(store: &std::path::Path, run: &Run, reporter: &Reporter) {
         reporter.notice(&notice.with_remedy("`jail clean --runs-only` tries again"));
     }
 }
+
+/// For `--report`. A run with no gate has no record of them.
+pub fn changed_paths(run: &Run, host: &jail_resolve::HostPaths) -> Vec<String> {
+    let paths = jail_state::undo::changed_paths(&run.path).unwrap_or_default();
+    let name = |path: &std::path::PathBuf| {
+        jail_spec::text::printable(path.strip_prefix(&host.project).unwrap_or(path))
+    };
+    paths.iter().map(name).collect()
+}

@@ -1,7 +1,8 @@
 //! Tells the log and the user what happens during a run.
 
+use super::account;
 use super::closing::{self, Rank};
-use super::error::Error;
+use super::outcome::{EXIT_SOMETHING_REFUSED, Outcome};
 use crate::Result;
 use crate::arguments::Launch;
 use crate::output::{say, say_unless_stalled};
@@ -11,10 +12,10 @@ use jail_spec::asking::Grant;
 use jail_spec::network::{Endpoint, HostRule};
 use jail_spec::text::{printable, shell_word};
 use jail_spec::write_rules::{Pattern, names};
-use jail_spec::{Decision, EXIT_REFUSED, Event, Kind, Mode, Notice};
+use jail_spec::{Decision, EXIT_REFUSED, Event, Kind, Notice};
 use jail_state::remedies::remedy_line;
 use jail_state::runs::Run;
-use jail_state::{Log, Summary};
+use jail_state::{Launched, Log, Summary};
 use jail_sys::files::FileError;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -37,16 +38,14 @@ pub struct Reporter {
     closing: Vec<(Rank, Notice)>,
     is_quiet: bool,
     is_learning: bool,
+    fails_on_refusal: bool,
     log_has_failed: bool,
 }
 
 impl Reporter {
     pub fn new(launch: &Launch, host: &HostPaths, policy: &Policy, run: &Run) -> Result<Self> {
-        let mut log = Log::create(&run.log()).map_err(FileError::at("create", &run.log()))?;
-        if let Some(rule) = &policy.syslog {
-            log.copy_to_syslog()
-                .map_err(|source| Error::Syslog { origin: rule.origin.clone(), source })?;
-        }
+        let log = Log::create(&run.log(), run.id(), account::open_sinks(policy)?)
+            .map_err(FileError::at("create", &run.log()))?;
         let mut api_hosts = Vec::new();
         for host in policy.builtin(|builtin| &builtin.api_hosts) {
             api_hosts.push(host.parse()?);
@@ -63,6 +62,7 @@ impl Reporter {
             closing: Vec::new(),
             is_quiet: launch.quiet,
             is_learning: launch.learn,
+            fails_on_refusal: launch.fail_on_refusal,
             log_has_failed: false,
         })
     }
@@ -101,9 +101,11 @@ impl Reporter {
         }
     }
 
-    pub fn started(&mut self, program: &OsStr, mode: Mode) {
+    pub fn started(&mut self, program: &OsStr, launched: &Launched) {
         let target = format!("start {}", shell_word(program));
-        self.record(&Event::allow(Kind::Run, target, format!("{mode} mode")));
+        let first = Event::allow(Kind::Run, target, format!("{} mode", launched.mode));
+        let logged = self.log.start(&first, launched);
+        self.check_log(logged);
     }
 
     /// Records an event that the user must hear of now.
@@ -193,9 +195,15 @@ impl Reporter {
         self.at_exit(Rank::Held, notice.with_remedy(format!("they are in {}", printable(place))));
     }
 
-    pub fn finish(&mut self, ended: &Result) {
+    /// Says what the run did, and returns the status to exit with.
+    pub fn finish(&mut self, mut ended: Result, outcome: &mut Outcome) -> Result {
+        outcome.refusals = self.summary.refused().map(Into::into).collect();
+        if self.fails_on_refusal && ended == Ok(0) && !outcome.refusals.is_empty() {
+            ended = Ok(EXIT_SOMETHING_REFUSED);
+        }
         let mut messages = std::mem::take(&mut self.closing);
         messages.extend(self.summary.watched().map(|notice| (Rank::WorthALook, notice)));
+        outcome.notices = messages.iter().map(|(_, notice)| printable(&notice.text)).collect();
         messages.extend(self.summary.refusals().into_iter().map(|notice| (Rank::Refusal, notice)));
         let (mut shown, mut rest) = (Vec::new(), Vec::new());
         for (rank, notice) in messages {
@@ -207,7 +215,7 @@ impl Reporter {
             let remedy = notice.remedy.unwrap_or("left out of the exit summary".into());
             self.write_to_log(&Event::allow(Kind::Run, notice.text, remedy));
         }
-        let last = match ended {
+        let last = match &ended {
             Ok(status) => Event::allow(Kind::Run, format!("exit {status}"), "the command ended"),
             Err(failure) => {
                 Event::deny(Kind::Run, format!("exit {EXIT_REFUSED}"), failure.to_text())
@@ -219,5 +227,6 @@ impl Reporter {
         if self.is_learning {
             super::learn::propose(&self.summary.remedies());
         }
+        ended
     }
 }

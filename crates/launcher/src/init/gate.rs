@@ -2,10 +2,11 @@
 
 use crate::error::{Context, Error};
 use crate::links::Links;
+use crate::sources::open_handle;
 use jail_spec::messages::{GateGrant, InitReport};
 use jail_spec::write_rules::Area;
-use jail_spec::{EXIT_REFUSED, Failure, GateSpec, Mechanisms};
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, open, openat2};
+use jail_spec::{EXIT_REFUSED, Failure, GateSpec, Mechanisms, MountSpec};
+use rustix::fs::{Mode, OFlags, open};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -24,7 +25,7 @@ pub struct RunningGate {
 }
 
 impl<'a> GateFiles<'a> {
-    pub fn open(spec: &'a GateSpec) -> Result<Self, Error> {
+    pub fn open(spec: &'a GateSpec, mounts: &[MountSpec]) -> Result<Self, Error> {
         // NFS only grants an exclusive lock on a file that is open for writing.
         let for_locking = OFlags::RDWR | OFlags::CREATE | OFlags::CLOEXEC;
         let lock = open(&spec.lock_file, for_locking, Mode::RUSR | Mode::WUSR)
@@ -34,13 +35,14 @@ impl<'a> GateFiles<'a> {
             .step_at("open", &spec.run_dir)?;
         let mut host_roots = Vec::new();
         for root in &spec.rules.roots {
-            host_roots.push(match root.area {
-                Area::Work => Some(
-                    openat2(CWD, &root.path, handle, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-                        .step_at("open", &root.path)?,
-                ),
-                Area::Home | Area::Exposed | Area::Scratch => None,
-            });
+            let on_host = match root.area {
+                Area::Work => Some(root.path.as_path()),
+                Area::Home => {
+                    mounts.iter().find(|it| it.path == root.path).and_then(MountSpec::host_path)
+                }
+                Area::Exposed | Area::Scratch => None,
+            };
+            host_roots.push(on_host.map(open_handle).transpose()?);
         }
         Ok(GateFiles { spec, lock, run_dir, host_roots })
     }

@@ -34,7 +34,8 @@ pub fn lock_down(
     links: &Links,
 ) -> Result<Jail, Error> {
     // 1. Open what the gate writes to, while the host's paths can still be named.
-    let gate_files = spec.gate.as_ref().map(GateFiles::open).transpose()?;
+    let gate_files =
+        spec.gate.as_ref().map(|gate| GateFiles::open(gate, &spec.mounts)).transpose()?;
 
     // 2. Give each path its mount and its Landlock rule, both from one descriptor. Then hand out
     //    the jail's sockets to the egress process, and its namespaces to the supervisor.

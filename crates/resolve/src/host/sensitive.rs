@@ -20,6 +20,11 @@ impl SensitivePaths {
         credential_stores.retain(|store| store.exists);
         let mut host_runs = expand(host, policy.builtin(|builtin| &builtin.host_runs));
         host_runs.push(host.config_dir.join("jail"));
+        let variables = policy.builtin(|builtin| &builtin.host_run_variables);
+        let named = variables.filter_map(std::env::var_os).map(PathBuf::from);
+        // A local action lies in the project, and the project itself mustn't count as run.
+        host_runs
+            .extend(named.filter(|path| path.is_absolute() && !host.project.starts_with(path)));
         SensitivePaths {
             host_runs: trace_all(&host_runs),
             path_folders: trace_all(&search_path::absolute_folders()),

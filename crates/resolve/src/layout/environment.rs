@@ -105,7 +105,7 @@ fn from_policy(policy: &Policy, own: Vec<(&str, OsString)>) -> Result<Variables,
             .pass
             .iter()
             .filter(|rule| Environment::name_matches(&rule.value, text));
-        let rule = rules.max_by_key(|rule| rule.origin.tier);
+        let rule = rules.max_by_key(|rule| (rule.origin.tier == Tier::Managed, rule.origin.tier));
         match rule.filter(|_| holds_secret(text, &value.to_string_lossy())) {
             // Nobody asked for this one by name, so it just stays outside.
             Some(rule) if rule.origin.tier.is_builtin() => continue,
@@ -164,7 +164,7 @@ pub(super) fn own_variables(
     if let Some(tmp) = places.tmp() {
         own.push(("XDG_RUNTIME_DIR", (&tmp).into()));
         // The user's own sccache server may hold the usual port, and would build outside the jail.
-        own.push(("SCCACHE_SERVER_UDS", tmp.join("sccache.sock").into()));
+        own.push(("SCCACHE_SERVER_UDS", tmp.join("sccache").into()));
         own.push(("TMPDIR", tmp.into()));
     }
     own

@@ -169,6 +169,17 @@ impl GitMasks {
     }
 }
 
+/// With no mount, a path still gives the real file's size, and git reads no more than that. So each
+/// stand-in comes whole, and again cut to that size.
+pub(super) fn with_shortened(covers: &[MountSpec]) -> Vec<MountSpec> {
+    let shortened = |cover: &MountSpec| {
+        let Source::File(text) = &cover.source else { return None };
+        let size = usize::try_from(cover.path.metadata().ok()?.len()).ok()?;
+        Some(MountSpec::overmount(&cover.path, Some(text.get(..size)?.to_vec())))
+    };
+    covers.iter().cloned().chain(covers.iter().filter_map(shortened)).collect()
+}
+
 /// `None` if nothing is to stand there. `budget` is the padding that is left.
 fn imitation(path: &Path, id: &[u8], budget: &mut usize) -> Option<Source> {
     let metadata = path.symlink_metadata().ok()?;

@@ -18,6 +18,7 @@ use jail_state::own_secrets::OwnSecrets;
 use jail_sys::files;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -196,4 +197,16 @@ pub(super) fn useless_grants(
     };
     let grants = policy.filesystem.read.iter().chain(&policy.filesystem.write);
     grants.filter(|rule| masks.contains(&rule.value)).map(notice).collect()
+}
+
+/// A mount covers one name. An earlier run may have given the file another, before it held a secret.
+pub(super) fn with_other_names(host: &HostPaths, masks: &BTreeSet<PathBuf>) -> Vec<Notice> {
+    let notice = |path: &PathBuf| {
+        let name = shell_word(path.strip_prefix(&host.folder).unwrap_or(path));
+        Notice::weakening(format!("{name} has a hard link, by which the command may read it"))
+            .with_remedy(format!("to part them: cp -p {name} {name}.new && mv {name}.new {name}"))
+    };
+    let is_linked =
+        |path: &&PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.nlink() > 1);
+    masks.iter().filter(is_linked).map(notice).collect()
 }

@@ -132,6 +132,9 @@ impl Layout {
         if mechanisms.unix_connect == EnforcedBy::Mounts {
             hidden.extend(hidden::ungranted_sockets(policy, &findings));
         }
+        if mechanisms.mounts.is_private() {
+            notices.extend(masks::with_other_names(host, &masks));
+        }
         let mut texts = masks::stand_ins(host, policy, &rules.anchors, &only_masked, &mut notices);
         texts.extend(of_the_system.into_iter().filter_map(|(path, text)| Some((path, text?))));
         for (path, text) in of_git {
@@ -153,9 +156,12 @@ impl Layout {
                 mounts::inherited_settings(&mut table, host, policy, workspace, &mut notices);
             let (paths, mut covers) = mounts::without_overmounts(table, host, &places, &covered)?;
             git_masks.imitate_tracked(&masks, &mut covers, &mut [])?;
-            rules.git.stand_in_objects = git_masks.objects(&covers);
+            rules.git.stand_in_objects = git_masks.objects(&git_masks::with_shortened(&covers));
             covers.extend(inherited);
-            view = view::new(policy, &places, &rules, &findings, &paths, covers);
+            // Git takes a worktree that it can't find for one that has been deleted.
+            let trees = linked.iter().map(|tree| tree.end.as_path());
+            let kept = Vec::from_iter(paths.iter().map(|mount| mount.path.as_path()).chain(trees));
+            view = view::new(policy, &places, &rules, &findings, &kept, covers);
             mounts.extend(paths);
         }
 

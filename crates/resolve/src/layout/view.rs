@@ -7,30 +7,30 @@ use jail_spec::view::{LateSecrets, PrivateFolder, PrivateFolders, ViewSpec};
 use jail_spec::write_rules::{Selector, WriteRules};
 use jail_spec::{MountSpec, Rule};
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-/// `mounts` stand for their Landlock rules, and `covers` are the overmounts that can't be made.
+/// `kept` are the paths that keep their own names, and `covers` are the overmounts that can't be made.
 pub(super) fn new(
     policy: &Policy,
     places: &Places,
     rules: &WriteRules,
     findings: &Findings,
-    mounts: &[MountSpec],
+    kept: &[&Path],
     covers: Vec<MountSpec>,
 ) -> ViewSpec {
     let must_guard = covers.iter().any(|cover| rules.root_of(&cover.path).is_some());
     ViewSpec {
-        private_folders: private_folders(places, mounts),
+        private_folders: private_folders(places, kept),
         empty_folder: places.empty_folder().unwrap_or_default(),
         guard: must_guard.then(|| late_secrets(policy, findings, &covers)),
         covers,
     }
 }
 
-fn private_folders(places: &Places, mounts: &[MountSpec]) -> PrivateFolders {
+fn private_folders(places: &Places, kept: &[&Path]) -> PrivateFolders {
     let mut folders = Vec::new();
     for (name, private) in places.private_folders() {
-        let paths = mounts.iter().map(|mount| &mount.path).chain([&places.home_variable]);
+        let paths = kept.iter().copied().chain([places.home_variable.as_path()]);
         let beneath = paths.filter_map(|path| path.strip_prefix(name).ok());
         // A grant of the folder itself has no first name, and leaves the host's folder in sight.
         let kept: Option<BTreeSet<PathBuf>> =

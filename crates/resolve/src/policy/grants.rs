@@ -2,15 +2,17 @@
 
 use crate::host::trace::{Trace, trace};
 use crate::host::{HostPaths, is_kernel};
-use jail_policy::Policy;
+use jail_policy::{Ceiling, Policy};
 use jail_spec::network::SecretSource;
 use jail_spec::text::printable;
-use jail_spec::{Explain, Origin, Rule, RuleError};
+use jail_spec::{Explain, Notice, Origin, Rule, RuleError, Tier};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
-enum GrantError {
+pub enum GrantError {
+    #[error(transparent)]
+    File(#[from] jail_sys::files::FileError),
     #[error("{} doesn't exist", printable(.0))]
     Missing(PathBuf),
     #[error(
@@ -30,6 +32,7 @@ enum GrantError {
 impl Explain for GrantError {
     fn remedy(&self) -> Option<String> {
         Some(match self {
+            GrantError::File(error) => return error.remedy(),
             GrantError::Missing(_) => "create it, or remove the grant".into(),
             GrantError::ThroughLink { end, .. } => {
                 format!("if {} is what you mean, grant that", printable(end))
@@ -42,7 +45,11 @@ impl Explain for GrantError {
 }
 
 /// Replaces each granted path by the place that it leads to, and returns the links on the way.
-pub(super) fn resolve(host: &HostPaths, policy: &mut Policy) -> Result<Vec<Trace>, RuleError> {
+pub(super) fn resolve(
+    host: &HostPaths,
+    policy: &mut Policy,
+    notices: &mut Vec<Notice>,
+) -> Result<Vec<Trace>, RuleError> {
     let mut writable = vec![host.project.clone(), host.state_dir.clone()];
     for rule in &policy.filesystem.write {
         writable.push(trace(&rule.value).map_err(|error| rule.origin.error(error))?.end);
@@ -53,15 +60,22 @@ pub(super) fn resolve(host: &HostPaths, policy: &mut Policy) -> Result<Vec<Trace
         [&mut files.read, &mut files.write, &mut network.unix_sockets, &mut network.ca_files]
     {
         for rule in std::mem::take(rules) {
-            if let Some(found) = follow(host, &writable, &rule.value, &rule.origin)? {
+            // One managed policy serves many machines, and a grant that is left out allows less.
+            if rule.origin.tier == Tier::Managed && rule.value.try_exists().is_ok_and(|it| !it) {
+                let missing = GrantError::Missing(rule.value);
+                notices
+                    .push(Notice::lack(format!("{}: {missing}, so it is left out", rule.origin)));
+            } else if let Some(found) = follow(host, &writable, &rule.value, &rule.origin)? {
                 rules.push(rule.origin.rule(found.end.clone()));
                 traces.push(found);
             }
         }
     }
     for credential in &mut network.credentials {
+        let is_optional = credential.value.is_optional;
         for source in &mut credential.value.sources {
             if let SecretSource::File(path) = source
+                && (!is_optional || path.exists())
                 && let Some(found) = follow(host, &writable, path, &credential.origin)?
             {
                 path.clone_from(&found.end);
@@ -69,9 +83,22 @@ pub(super) fn resolve(host: &HostPaths, policy: &mut Policy) -> Result<Vec<Trace
             }
         }
     }
+    for rule in &mut policy.log.files {
+        rule.value =
+            output_file(&writable, &rule.value).map_err(|error| rule.origin.error(error))?;
+    }
     resolve_ceilings(policy);
     check_kinds(policy)?;
     Ok(traces)
+}
+
+/// Where a file that `jail` itself writes lies. A run mustn't have had a say in that.
+pub fn output_file(writable: &[PathBuf], path: &Path) -> Result<PathBuf, GrantError> {
+    let found = trace(path)?;
+    match found.link_within(writable).map(Path::to_owned) {
+        Some(link) => Err(GrantError::ThroughLink { path: path.into(), link, end: found.end }),
+        None => Ok(found.end),
+    }
 }
 
 /// Returns `None` for a built-in grant of something that this machine doesn't have.
@@ -107,7 +134,8 @@ fn follow(
 fn resolve_ceilings(policy: &mut Policy) {
     let is_roots = |link: &Path| link.symlink_metadata().is_ok_and(|metadata| metadata.uid() == 0);
     for ceiling in &mut policy.ceilings {
-        for path in ceiling.value.read.iter_mut().chain(&mut ceiling.value.write).flatten() {
+        let Ceiling { read, write, projects, ca_files, .. } = &mut ceiling.value;
+        for path in [read, write, projects, ca_files].into_iter().flatten().flatten() {
             if let Ok(found) = trace(path)
                 && found.links.iter().all(|(link, _)| is_roots(link))
             {

@@ -86,6 +86,16 @@ pub fn load(host: &HostPaths, request: Request) -> Result<Loaded, Error> {
     Ok(Loaded { policy: Policy::merge(layers, &dirs)?, files, notices })
 }
 
+/// The administrator's files and the user's, less those that are broken. It is for finding where to
+/// log a refused launch, and never for a run.
+pub fn load_what_parses(host: &HostPaths) -> Policy {
+    let dirs = host.dirs();
+    let managed = managed_files().unwrap_or_default().into_iter().map(|path| (path, Tier::Managed));
+    let files = managed.chain([(host.user_policy(), Tier::User)]);
+    let layers = files.filter_map(|(path, tier)| parse_file(&path, tier, &dirs).ok()).collect();
+    Policy::merge(layers, &dirs).unwrap_or_default()
+}
+
 /// One file over the base, to be checked and not to be run. It may be meant for any layer.
 pub fn load_alone(host: &HostPaths, path: &Path) -> Result<Loaded, Error> {
     let layer = parse_file(path, Tier::Managed, &host.dirs())?;

@@ -9,7 +9,7 @@ use jail_spec::RuleError;
 
 pub fn lint(host: &HostPaths, mut policy: Policy) -> Vec<RuleError> {
     let mut findings = Vec::new();
-    if let Err(error) = grants::resolve(host, &mut policy.clone()) {
+    if let Err(error) = grants::resolve(host, &mut policy.clone(), &mut Vec::new()) {
         findings.push(error);
     }
     let (files, network) = (&mut policy.filesystem, &mut policy.network);

@@ -5,14 +5,15 @@ mod layers;
 mod lint;
 mod risks;
 
-pub use layers::{Loaded, MANAGED_DIR, ProjectFile, Request, load, load_alone};
+pub use grants::output_file;
+pub use layers::{Loaded, MANAGED_DIR, ProjectFile, Request, load, load_alone, load_what_parses};
 pub use lint::lint;
 
 use crate::error::Error;
 use crate::host::trace::Trace;
 use crate::host::{HostPaths, SensitivePaths};
-use jail_policy::{Policy, Risk};
-use jail_spec::{Notice, Origin};
+use jail_policy::{BoundedGrant, Policy, Risk};
+use jail_spec::{Notice, Origin, Tier};
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 
@@ -30,8 +31,14 @@ pub struct ResolvedPolicy {
 impl ResolvedPolicy {
     pub fn new(host: &HostPaths, request: Request) -> Result<ResolvedPolicy, Error> {
         let _span = tracing::debug_span!("resolve_policy").entered();
-        let Loaded { mut policy, files, mut notices } = load(host, request)?;
-        let grants = grants::resolve(host, &mut policy)?;
+        let Loaded { mut policy, mut files, mut notices } = load(host, request)?;
+        let grants = grants::resolve(host, &mut policy, &mut notices)?;
+        files.extend(policy.log.files.iter().map(|rule| rule.value.clone()));
+        if let Err(above) = policy.check_ceilings(BoundedGrant::Project(host.project.clone()))
+            && !is_blank(&host.project)
+        {
+            return Err(Error::ProjectAboveCeiling(above));
+        }
         notices.extend(policy.apply_ceilings()?);
         notices.extend(policy.lift_warnings());
         let sensitive = SensitivePaths::find(host, &policy);
@@ -39,6 +46,11 @@ impl ResolvedPolicy {
             policy.require_accepted(taken.risk, &taken.grant, &taken.origin)?;
         }
         Ok(ResolvedPolicy { policy, sensitive, notices, files, grants })
+    }
+
+    /// Keeps the command from changing a file that `jail` will write.
+    pub fn seal(&mut self, file: &Path) {
+        self.files.push(file.to_owned());
     }
 
     /// The risk that granting `path` by this flag takes. Any risk here has been accepted.
@@ -50,6 +62,31 @@ impl ResolvedPolicy {
         let mut risks = risks::find(host, &alone, &self.sensitive).into_iter();
         risks.find(|taken| taken.origin == *flag).map(|taken| taken.risk)
     }
+}
+
+/// Leaves the log files that a launch would accept, for when it has been refused for any reason.
+pub fn keep_safe_log_files(host: &HostPaths, policy: &mut Policy) {
+    let writable = [host.project.clone(), host.state_dir.clone()];
+    policy
+        .log
+        .files
+        .retain_mut(|rule| output_file(&writable, &rule.value).map(|end| rule.value = end).is_ok());
+    let risky = risks::find(host, policy, &SensitivePaths::find(host, policy));
+    let mut files = std::mem::take(&mut policy.log.files);
+    files.retain(|rule| {
+        rule.origin.tier == Tier::Managed
+            || risky.iter().all(|taken| taken.origin != rule.origin)
+                && policy.check_ceilings(BoundedGrant::Write(rule.value.clone())).is_ok()
+    });
+    policy.log.files = files;
+}
+
+/// A folder with nothing to read, such as `jail doctor` makes for a trial, may lie anywhere.
+fn is_blank(project: &Path) -> bool {
+    let is_empty_file = |entry: std::io::Result<std::fs::DirEntry>| {
+        entry.and_then(|it| it.metadata()).is_ok_and(|it| it.is_file() && it.len() == 0)
+    };
+    project.read_dir().is_ok_and(|mut entries| entries.all(is_empty_file))
 }
 
 impl Deref for ResolvedPolicy {

@@ -49,7 +49,9 @@ pub(super) fn find(
     }
     let files = &policy.filesystem;
     let is_outside = |rule: &&Rule<PathBuf>| !rule.value.starts_with(&host.project);
-    for Rule { value: path, origin } in files.write.iter().filter(is_outside) {
+    // A log holds text from inside the jail.
+    let log_files = policy.log.files.iter().filter(|rule| rule.origin.tier != Tier::Managed);
+    for Rule { value: path, origin } in files.write.iter().chain(log_files).filter(is_outside) {
         if let Some(place) = run_by_host(host, sensitive, path) {
             risks.push(RiskyGrant::of_path(Risk::HostPersistence, "writing", path, place, origin));
         }

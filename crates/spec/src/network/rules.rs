@@ -23,6 +23,8 @@ pub struct Network {
     pub unix_sockets: Vec<Rule<PathBuf>>,
     pub ca_files: Vec<Rule<PathBuf>>,
     pub upstream_proxy: Option<Rule<Proxy>>,
+    /// Names and ranges that are reached without that proxy.
+    pub no_proxy: Vec<Rule<String>>,
     pub rules: Vec<Rule<RequestRule>>,
     pub credentials: Vec<Rule<Credential>>,
     pub headers: Vec<Rule<Header>>,
@@ -197,7 +199,7 @@ impl Credential {
 pub const AWS_KEY_ID: &str = "AWS_ACCESS_KEY_ID";
 pub const AWS_VARIABLES: [&str; 3] = [AWS_KEY_ID, "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SecretSource {
     Variable(String),
     File(PathBuf),
@@ -222,6 +224,7 @@ impl fmt::Display for SecretSource {
             SecretSource::Variable(name) => write!(f, "the variable {name}"),
             SecretSource::File(path) => write!(f, "the file {}", printable(path)),
             SecretSource::Command(words) => {
+                let words = crate::command_line::without_secrets(words, &[]);
                 write!(f, "the command `{}`", printable(words.join(" ")))
             }
         }

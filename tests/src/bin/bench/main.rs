@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod installs;
 mod peers;
 mod rows;
 mod terminal;
@@ -77,7 +78,13 @@ fn main() {
 
 /// A figure for each side, the baseline first.
 fn measure(row: &Row, columns: &[&str], options: &Options) -> Vec<f64> {
-    let world = if options.peers { peers::world() } else { World::new() };
+    let world = if rows::WITH_PACKAGE_MANAGERS.contains(&row.name) {
+        World::new().with_node().with_installed("conda")
+    } else if options.peers {
+        peers::world()
+    } else {
+        World::new()
+    };
     let sample = (row.prepare)(&world);
     let modes = [None].into_iter().chain(columns.iter().copied().map(Some));
     let sides: Vec<Side<'_>> = modes.map(|mode| Side { world: &world, mode }).collect();

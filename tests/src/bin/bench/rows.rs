@@ -1,6 +1,6 @@
 //! What is measured. Each row prepares a world, and returns the function that takes one sample.
 
-use crate::{Side, Unit, terminal};
+use crate::{Side, Unit, installs, terminal};
 use jail_tests::fixtures::respond_in_parts;
 use jail_tests::{Run, Terminal, World, memory_of};
 use rustix::time::{ClockId, clock_gettime};
@@ -10,7 +10,7 @@ use std::process::Stdio;
 use std::thread;
 use std::time::{Duration, Instant};
 
-type Sample = Box<dyn Fn(Side<'_>) -> f64>;
+pub type Sample = Box<dyn Fn(Side<'_>) -> f64>;
 
 pub struct Row {
     pub name: &'static str,
@@ -46,6 +46,17 @@ pub const ROWS: &[Row] = &[
     row("status", "`git status`, 10,000 files", UNJAILED, 41, status),
     row("grep", "`grep -r`, 10,000 files", UNJAILED, 21, grep),
     row("build", "Parallel C build", UNJAILED, 7, build),
+    row("grep-masked", "`grep -r`, with a file to mask", UNJAILED, 21, |world| {
+        grep(masking(world))
+    }),
+    row("build-masked", "Parallel C build, with a file to mask", UNJAILED, 7, |world| {
+        build(masking(world))
+    }),
+    row("uv", "`uv pip install`, warm cache, 6,000 files", UNJAILED, 11, installs::uv),
+    row("pnpm", "`pnpm install`, warm store, 20,000 files", UNJAILED, 7, installs::pnpm),
+    row("npm", "`npm ci`, 20,000 files", UNJAILED, 5, installs::npm),
+    row("remove", "`rm -r node_modules`, of 20,000 hard links", UNJAILED, 7, installs::remove),
+    row("clone", "`git clone` of a real source tree", UNJAILED, 9, installs::clone),
     row("checkout", "Checkout of 10,000 files of 0.8 KB", UNJAILED, 9, |world| {
         checkout(world, tiny)
     }),
@@ -70,6 +81,7 @@ pub const ROWS: &[Row] = &[
     }),
 ];
 
+pub const WITH_PACKAGE_MANAGERS: [&str; 4] = ["uv", "pnpm", "npm", "remove"];
 pub const WITH_PEERS: [&str; 5] = ["start", "start-large", "memory", "status", "grep"];
 
 const BUBBLEWRAP: &str = "--unshare-all --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp";
@@ -90,7 +102,7 @@ fn figure(run: Run) -> f64 {
     number.unwrap_or_else(|| panic!("{output}"))
 }
 
-fn timed(side: Side<'_>, step: &str) -> f64 {
+pub fn timed(side: Side<'_>, step: &str) -> f64 {
     figure(side.run().probe(&[format!("time {step}")]))
 }
 
@@ -138,6 +150,11 @@ fn fill(world: &World, count: usize, content: Content) {
         let path = format!("src/{}/{}/file{index}.c", index / 1000, index / 100 % 10);
         world.write(path, content(index));
     }
+}
+
+fn masking(world: &World) -> &World {
+    world.write(".env", "API_KEY=made-up\n");
+    world
 }
 
 fn start(world: &World) -> Sample {

@@ -106,3 +106,20 @@ fn the_explicit_proxy_applies_the_same_checks() {
     logged(&world, "unlisted.test:80", "not in network.allow");
     logged(&world, &address.to_string(), "not in network.host_ports");
 }
+
+#[test]
+fn only_the_administrator_exempts_a_host_from_the_managed_proxy() {
+    let world = with_credential();
+    let server = world.https("other.test", |_| respond(200, "reached"));
+    let heads = company_proxy(&world, (world.name("other.test"), 443).into());
+    let managed = "[network]\nupstream_proxy = \"http://proxy.test:3128\"\n";
+    let exemption = "no_proxy = [\"other.test\"]\n";
+    let own = world.write("~/own.toml", format!("[network]\n{exemption}"));
+    for text in [managed.to_owned(), format!("{managed}{exemption}")] {
+        world.etc("jail/policy.toml", &text);
+        let jail = world.jail(&["--policy", own.to_str().unwrap()]);
+        assert_eq!(curl(jail, &["https://other.test/"])[0].1, "reached");
+        assert_eq!(heads.lock().unwrap().len(), 1);
+    }
+    assert_eq!(server.requests().len(), 2);
+}

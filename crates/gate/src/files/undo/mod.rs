@@ -6,6 +6,7 @@ mod refs;
 mod store;
 mod tracked;
 
+use super::across::HostRoots;
 use crate::descriptors::{FileId, id_of, kind_of};
 use crate::paths::{Entry, Object, OpenRoot, Place, Roots, Standing, search};
 use crate::reply::{Outcome, Stop};
@@ -13,6 +14,7 @@ use crate::reporter::Reporter;
 use coverage::Coverage;
 use jail_spec::text::printable;
 use jail_spec::undo::Fact;
+use jail_spec::write_rules::Area;
 use jail_spec::{Event, Kind};
 use jail_sys::files::folder_id;
 use refs::RefLog;
@@ -32,8 +34,8 @@ pub struct Undo {
     coverage: Coverage,
     refs: RefLog,
     roots: Arc<Roots>,
-    /// For each root, the same folder on the store's mount, from which a file can be linked.
-    host_roots: Vec<Option<OwnedFd>>,
+    /// These lie on the store's mount, so a file can be linked from there.
+    pub host_roots: HostRoots,
     /// The copies that wait for the lock to be released. `None` while copies are made at once.
     deferred: Option<Vec<Deferred>>,
     reporter: Arc<Reporter>,
@@ -48,7 +50,7 @@ struct Deferred {
 impl Undo {
     pub fn new(
         run_dir: OwnedFd,
-        host_roots: Vec<Option<OwnedFd>>,
+        host_roots: HostRoots,
         dependency_folders: Vec<String>,
         roots: Arc<Roots>,
         reporter: Arc<Reporter>,
@@ -66,7 +68,6 @@ impl Undo {
 
     /// Files in a tree that a live grant has added are kept by copying.
     pub fn add_root(&mut self, root: &OpenRoot) {
-        self.host_roots.push(None);
         // A single file has no folder's id, and is judged by its content alone.
         if let Ok(id) = folder_id(&root.fd, "".as_ref())
             && let Err(error) = self.store.record(&root.path, Fact::Root(id))
@@ -210,7 +211,7 @@ impl Undo {
         let Some(place) = &entry.place else { return Err(Errno::ACCESS.into()) };
         let mut linked = None;
         if self.store.wants(&place.path) && self.coverage.covers(place) {
-            if let Some(host_root) = &self.host_roots[place.root] {
+            if let Some(host_root) = self.host_roots.get(place.root) {
                 linked = self.store.keep_by_link(
                     &place.path,
                     host_root,
@@ -310,7 +311,11 @@ impl Undo {
         let within = |top: &Path| top.iter().chain(relative).collect::<PathBuf>();
         let destination = Place { root: top.root, path: within(&top.path) };
         let is_kept = |place: &Place| self.store.can_restore(&within(&place.path));
-        if origin.place.as_ref().is_some_and(is_kept) || !self.coverage.covers(&destination) {
+        // What comes from the private home was never the user's.
+        let is_jails = |place: &Place| self.roots.get(place.root).area == Area::Home;
+        if origin.place.as_ref().is_some_and(|place| is_kept(place) || is_jails(place))
+            || !self.coverage.covers(&destination)
+        {
             return Ok(());
         }
         let wanted = StatxFlags::TYPE | StatxFlags::BTIME;

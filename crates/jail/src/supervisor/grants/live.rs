@@ -225,7 +225,7 @@ impl<'a> LiveGrants<'a> {
     }
 
     fn prepare(&mut self, grant: &Grant, enforcers: &mut Enforcers<'_, '_>) -> Result<Messages> {
-        self.check_blind(grant)?;
+        self.check(grant)?;
         let (origin, mut messages) = (grants::origin(), Messages::default());
         match grant {
             // What the gate vets by content or by an allowlist looks writable, and can still be lifted.

@@ -29,16 +29,25 @@ pub(super) struct Toolchains<'a> {
 impl Toolchains<'_> {
     /// Returns a notice for each that the ceiling rules out.
     pub fn add_toolchains(&mut self, policy: &Policy) -> Vec<Notice> {
-        for path in policy.builtin(|builtin| &builtin.toolchains) {
-            for (_, path) in self.host.matching(path) {
-                self.show(&path);
+        let mut chosen = Vec::new();
+        for entry in policy.builtin(|builtin| &builtin.toolchains) {
+            for (_, path) in self.host.matching(entry) {
+                let Ok(found) = trace(&path) else { continue };
+                // Only root can make a link among the system's folders.
+                if found.links.is_empty() || !entry.starts_with('~') {
+                    self.show_traced(&found);
+                } else {
+                    chosen.push((printable(&path), found));
+                }
             }
         }
-        let mut notices = Vec::new();
         for name in policy.builtin(|builtin| &builtin.toolchain_variables) {
             let path = std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-            let Some(found) = path.and_then(|path| trace(&path).ok()) else { continue };
-            // The user chooses this path, so it counts as a grant.
+            chosen.extend(path.and_then(|path| trace(&path).ok()).map(|it| (name.clone(), it)));
+        }
+        let mut notices = Vec::new();
+        // The user chooses where a link or a variable leads, so that counts as a grant.
+        for (name, found) in chosen {
             match policy.ceilings.iter().find(|ceiling| !ceiling.value.allows_read(&found.end)) {
                 Some(ceiling) if found.exists && !self.mounts.shows(&found.end) => {
                     notices.push(Notice::new(format!(

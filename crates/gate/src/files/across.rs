@@ -1,0 +1,63 @@
+//! Links and renames between the private home and the user's trees. Package managers install by
+//! hard link from a cache in the home, and copy every file if that fails.
+//!
+//! Inside, each tree is a mount of its own, and the kernel links only within one. So the gate finds
+//! both ends again on the host's mount.
+
+use crate::descriptors::{FileId, HANDLE, id_of};
+use crate::paths::{Entry, Object, Roots};
+use jail_spec::write_rules::Area;
+use rustix::fs::{AtFlags, Mode, ResolveFlags, fstat, openat2, statat};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+/// For each root that the launch has, the same folder on the host's own mount.
+pub struct HostRoots(pub Vec<Option<OwnedFd>>);
+
+impl HostRoots {
+    pub fn get(&self, root: usize) -> Option<&OwnedFd> {
+        self.0.get(root)?.as_ref()
+    }
+
+    /// The file itself, and the folder of its new name. With `None` the caller has to copy.
+    pub fn for_link(&self, roots: &Roots, file: &Object, to: &Entry) -> Option<(OwnedFd, OwnedFd)> {
+        let (origin, place) = file.named().filter(|_| file.kind().is_file())?;
+        if !is_between_home_and_work(roots, [origin, to]) {
+            return None;
+        }
+        let on_host = self.open(place.root, roots.relative(place), id_of(&file.stat))?;
+        Some((on_host, self.folder(roots, to)?))
+    }
+
+    /// The folders of both ends. It is for files alone: a folder could carry a repository that was
+    /// made under the home's rules.
+    pub fn for_rename(&self, roots: &Roots, ends: [&Entry; 2]) -> Option<[OwnedFd; 2]> {
+        if !is_between_home_and_work(roots, ends) {
+            return None;
+        }
+        let folder = |end: &Entry| {
+            let dir = self.folder(roots, end)?;
+            let on_host = statat(&dir, &end.name, AtFlags::SYMLINK_NOFOLLOW).ok();
+            (on_host.as_ref().map(id_of) == end.stat().ok()?.as_ref().map(id_of)).then_some(dir)
+        };
+        Some([folder(ends[0])?, folder(ends[1])?])
+    }
+
+    fn folder(&self, roots: &Roots, entry: &Entry) -> Option<OwnedFd> {
+        let place = entry.place.as_ref()?;
+        self.open(place.root, roots.relative(place).parent()?, id_of(&fstat(&entry.dir).ok()?))
+    }
+
+    /// A mount inside may cover what the host has at a path, so it must be the very file `id`.
+    fn open(&self, root: usize, relative: &Path, id: FileId) -> Option<OwnedFd> {
+        let relative = if relative.as_os_str().is_empty() { Path::new(".") } else { relative };
+        let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH;
+        let fd = openat2(self.get(root)?, relative, HANDLE, Mode::empty(), resolve).ok()?;
+        (id_of(&fstat(&fd).ok()?) == id).then_some(fd)
+    }
+}
+
+fn is_between_home_and_work(roots: &Roots, ends: [&Entry; 2]) -> bool {
+    let areas = ends.map(|end| end.place.as_ref().map(|place| roots.get(place.root).area));
+    areas.contains(&Some(Area::Home)) && areas.contains(&Some(Area::Work))
+}
