@@ -165,7 +165,7 @@ mod tests {
         ] {
             assert_eq!(redact(text), Redaction::NoSecret, "{text}");
         }
-        let flood = "key=$".repeat(200_000);
+        let flood = "key=$(".repeat(200_000);
         for text in [
             &*flood,
             "password:\n  canary",

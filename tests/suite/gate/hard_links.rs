@@ -129,9 +129,11 @@ fn a_file_is_linked_and_moved_between_the_home_and_the_project_under_every_rule(
         probe "link $cache/a a" "rename $cache/b b" "rename README $cache/readme" \
             "link $cache/a .envrc" "rename $cache/a .git/hooks/pre-commit" "rename $cache/d d"
         probe "link .env $cache/env" "rename .env $cache/env" | grep -c ok || true
-        stat -c %h a; echo changed >a; cat $cache/a b"#;
-    let expected = ["ok", "ok", "ok", "EACCES", "EACCES", "EXDEV", "0", "2", "cached", "moved"];
+        stat -c %h a; cat b"#;
+    let expected = ["ok", "ok", "ok", "EACCES", "EACCES", "EXDEV", "0", "2", "moved"];
     assert_eq!(world.inside(script).lines(), expected);
-    world.command("jail").args(["undo", "--yes"]).ok();
+    // To a later run the link is an old one, so a change to one name leaves the other alone.
+    assert_eq!(world.inside("echo changed >~/.cache/a; cat a").ok(), "cached");
+    world.command("jail").args(["undo", "--yes", "--back", "1"]).ok();
     assert_eq!(world.outside("git status --short").ok(), "?? .env");
 }

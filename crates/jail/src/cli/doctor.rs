@@ -78,7 +78,7 @@ fn differences(mode: Mode) -> &'static [&'static str] {
         Mode::Landlock => &[
             "the host's processes are listed, with their arguments",
             "a hidden path gives EACCES, and its name can be seen",
-            "a program can't change into /tmp or be run from it by that name: use $TMPDIR",
+            "a script's first line can't name an interpreter in /tmp: use $TMPDIR",
             "a UDP socket can be made, but carries nothing",
             "a folder can't be granted to a running jail",
             "servers inside take their ports from the host's loopback, though only published ones answer it",
