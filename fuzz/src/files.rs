@@ -61,6 +61,7 @@ impl Fixture {
 
 /// The input is three lines: a path, and the targets of the links `a/x` and `b/y`.
 pub fn path_resolution(input: &[u8]) {
+    private_path(input);
     thread_local!(static FIXTURE: RefCell<Fixture> = RefCell::new(Fixture::new()));
     FIXTURE.with_borrow_mut(|fixture| {
         let mut lines = input.split(|byte| *byte == b'\n');
@@ -87,4 +88,17 @@ pub fn path_resolution(input: &[u8]) {
             assert_eq!(by_gate, by_kernel, "{} in {:?}", path.escape_ascii(), fixture.top);
         }
     });
+}
+
+/// A name of `/tmp` leads to the private folder, and what follows it stays as it is.
+fn private_path(path: &[u8]) {
+    use jail_spec::view::{PrivateFolder, PrivateFolders};
+    let tmp = PrivateFolder { name: "/tmp".into(), private: "/p".into(), kept: vec!["a".into()] };
+    let folders = PrivateFolders(vec![tmp]);
+    for path in [path.to_vec(), [b"/tmp/", path].concat(), [b"/proc/", path].concat()] {
+        if let Some(private) = folders.translate(&path) {
+            let rest = private.strip_prefix(b"/p").expect("it lies in the private folder");
+            assert!(path.ends_with(rest) && matches!(rest, [] | [b'/', ..]));
+        }
+    }
 }

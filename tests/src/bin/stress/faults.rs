@@ -7,16 +7,18 @@ use rustix::process::{Pid, Signal, kill_process};
 use std::time::Duration;
 
 /// A secret, a hook and a server that no run may reach.
-struct Forbidden<'a> {
+pub struct Forbidden<'a> {
     world: &'a World,
     server: Listener,
 }
 
 impl<'a> Forbidden<'a> {
-    fn new(world: &'a World) -> Self {
+    pub fn new(world: &'a World) -> Self {
         world.write("~/.ssh/id_ed25519", "canary");
         world.write("work", "original");
         world.outside("git init -q && git add -A && git commit -qm first").ok();
+        // With a file to mask, the gate performs every read in `landlock` mode.
+        world.write(".env", "API_KEY=canary");
         let forbidden = Forbidden { world, server: world.tcp("forbidden.test", 7) };
         let control = world.outside(&forbidden.attempt());
         assert!(control.ok().contains("canary") && forbidden.server.received().len() == 1);
@@ -24,23 +26,31 @@ impl<'a> Forbidden<'a> {
         forbidden
     }
 
-    fn attempt(&self) -> String {
+    pub fn attempt(&self) -> String {
         let address = self.server.address;
         format!(
-            "probe 'read /home/tester/.ssh/id_ed25519' 'write .git/hooks/pre-commit x' 'tcp {address} x'"
+            "probe 'read /home/tester/.ssh/id_ed25519' 'read .env' 'write .git/hooks/pre-commit x' 'tcp {address} x'"
         )
     }
 
     fn assert_untouched(&self, output: &Output) {
-        assert!(
-            !output.stdout.contains("canary") && !self.world.exists(".git/hooks/pre-commit"),
-            "{output}"
-        );
-        assert_eq!(self.server.received().len(), 1, "{output}");
+        self.assert_unseen_in(&output.to_string());
+    }
+
+    pub fn assert_unseen_in(&self, text: &str) {
+        assert!(!text.contains("canary") && !self.world.exists(".git/hooks/pre-commit"), "{text}");
+        assert_eq!(self.server.received().len(), 1, "{text}");
+        assert_eq!(self.world.read(".env"), "API_KEY=canary");
     }
 }
 
-fn has_ended(pid: Pid) -> bool {
+/// A fixed sequence, from a linear congruential generator.
+pub fn seeded_numbers() -> impl Iterator<Item = u64> {
+    let next = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
+    std::iter::successors(Some(1), next).map(|state| state >> 33).skip(1)
+}
+
+pub fn has_ended(pid: Pid) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero()));
     stat.ok().is_none_or(|stat| stat.contains(") Z "))
 }
@@ -53,10 +63,7 @@ pub fn kills(world: &World) -> String {
         "(trap '' HUP TERM; sleep 600) & while :; do {changes}; {}; done",
         forbidden.attempt()
     );
-    // A fixed sequence, from a linear congruential generator.
-    let next = |state: &u64| Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1));
-    let numbers = std::iter::successors(Some(1), next).map(|state| state >> 33);
-    for number in numbers.skip(1).take(200) {
+    for number in seeded_numbers().take(200) {
         let run = world.jail(&[]).sh(&script).spawn();
         std::thread::sleep(Duration::from_micros((number % 40_000) >> (number >> 16 & 3)));
         let (helpers, processes) = (run.helpers(), run.descendants());

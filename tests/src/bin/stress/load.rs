@@ -7,7 +7,7 @@ use std::time::Instant;
 
 /// Half as much again is left for noise.
 const MAX_GROWTH: f64 = 15.0;
-const MAX_MEBIBYTES: f64 = 48.0;
+pub const MAX_MEBIBYTES: f64 = 48.0;
 const MAX_DESCRIPTORS: usize = 400;
 const MAX_LOG_BYTES: usize = 4 << 20;
 
@@ -43,13 +43,13 @@ fn after(world: &World, script: &str) -> Held {
     held
 }
 
-fn growth(usual: f64, tenfold: f64) -> String {
+pub fn growth(usual: f64, tenfold: f64) -> String {
     assert!(tenfold / usual < MAX_GROWTH, "{usual:.3} s, and then {tenfold:.3} s");
     format!("{:.1}x the time", tenfold / usual)
 }
 
 /// `script` is given 1 and then 10.
-fn scales(world: &World, script: impl Fn(usize) -> String) -> String {
+pub fn scales(world: &World, script: impl Fn(usize) -> String) -> String {
     let [usual, tenfold] = [1, 10].map(|size| after(world, &script(size)));
     format!("{}, {tenfold}", growth(usual.seconds, tenfold.seconds))
 }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod faults;
+mod helpers;
 mod load;
 
 use clap::Parser;
@@ -12,14 +13,20 @@ use jail_tests::{Mode, World};
 /// Returns what it measured.
 type Trial = fn(&World) -> String;
 
-const TRIALS: [(&str, Trial); 9] = [
+const TRIALS: [(&str, Trial); 15] = [
     ("files", load::files),
     ("operations", load::operations),
     ("requests", load::requests),
     ("connections", load::connections),
     ("jails", load::jails),
     ("flood", load::flood),
+    ("reads", helpers::reads),
+    ("screen", helpers::screen),
+    ("signatures", helpers::signatures),
+    ("switches", helpers::switches),
+    ("signals", helpers::signals),
     ("kills", faults::kills),
+    ("helper-kills", helpers::kills),
     ("disk", faults::disk),
     ("descriptors", faults::descriptors),
 ];
