@@ -101,7 +101,7 @@ pub struct Options {
     /// Leave out the unit tests
     #[arg(long)]
     suite: bool,
-    /// Run the slow tests too as each user in each mode
+    /// Run the slow tests too as each user in each mode, and those of Gradle and .NET in a container
     #[arg(long)]
     full: bool,
 }
@@ -116,6 +116,9 @@ pub fn run(options: &Options) -> Result {
             &[],
         )?;
         install::conda("gradle", &[("gradle", "gradle")], &["--no-deps"])?;
+        if options.full {
+            install::conda("dotnet", &[("dotnet-sdk", "../lib/dotnet/dotnet")], &[])?;
+        }
         install::pypi(("aider-chat", "aider"))?;
         install::pypi(("poetry", "poetry"))?;
         install::npm_into("npm-more", &["@github/copilot", "bun", "yarn"])?;
@@ -151,6 +154,9 @@ pub fn run(options: &Options) -> Result {
             suite.args(["--test-threads", &threads.to_string()]);
             if all_four && options.filters.is_empty() && !options.full {
                 suite.args(left_to_other_runs(user, mode).flat_map(|name| ["--skip", name]));
+            }
+            if !options.full {
+                suite.args(["--skip", "admin::large_tools"]);
             }
             if !shell::is_root() {
                 eprintln!("xtask: the tests under admin:: need root, and weren't run");

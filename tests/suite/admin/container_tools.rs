@@ -106,3 +106,14 @@ fn as_root_on_a_users_project_claude_works_with_masks_and_leaves_that_users_file
     assert_eq!(container.run().sh(check).ok(), "task\n0");
     assert_eq!(container.run().sh(&format!("jail undo --yes >&2; {check}")).ok(), "first\n0");
 }
+
+#[test]
+fn pnpm_links_from_a_store_in_the_home_and_leaves_no_litter() {
+    let world = World::new().with_node();
+    world.write("~/package/package.json", r#"{"name": "tool", "version": "1.0.0"}"#);
+    world.write("package.json", r#"{"dependencies": {"tool": "file:tool.tgz"}}"#);
+    world.outside("tar czf tool.tgz -C ~ package").ok();
+    let script = "pnpm install --offline >&2; stat -c %h node_modules/tool/package.json; ls -A";
+    let expected = ["2", "node_modules", "package.json", "pnpm-lock.yaml", "tool.tgz"];
+    assert_eq!(jailed(&Container::new(&world), script).lines(), expected);
+}

@@ -7,6 +7,7 @@ mod doctor;
 mod enforce;
 mod feature;
 mod hosts;
+mod large_tools;
 mod setup;
 
 use jail_tests::{Run, World};

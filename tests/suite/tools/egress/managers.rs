@@ -223,7 +223,6 @@ fn go_follows_its_proxys_redirect_and_nothing_else_on_that_host_is_open() {
 
 #[test]
 fn gradle_works_through_its_wrapper_with_the_users_mirror() {
-    // Gradle needs a UDP socket, which only this mode gives.
     let world = world().with_installed("gradle");
     let pom = "<project><modelVersion>4.0.0</modelVersion><groupId>g</groupId><artifactId>dep</artifactId><version>1</version></project>";
     let files = [("/m/g/dep/1/dep-1.pom", pom.into()), ("/m/g/dep/1/dep-1.jar", b"jar".into())];
