@@ -68,10 +68,16 @@ fn a_secret_that_is_replaced_or_appears_stays_out_of_reach() {
         "rename vault open",
         "read .env",
         "read backup",
+        "read moved/.env",
+        "read claimed/.env",
     ];
-    let mut run = world.jail(&[]).probe(&steps).spawn();
+    world.write("~/old/.env", "TOKEN=canary");
+    // A name that the run has once used is no longer its own.
+    let claim = "mkdir claimed; touch claimed/.env; mv claimed gone; rm -r gone; exec probe \"$@\"";
+    let mut run = world.jail(&[]).sh(claim).arg("sh").args(steps).spawn();
     run.expect("waiting");
-    let late = "mkdir app vault; for f in app/.env vault/key new; do echo TOKEN=canary >$f; done
+    let late = "mv ~/old moved; mkdir app vault claimed
+        for f in app/.env claimed/.env vault/key new; do echo TOKEN=canary >$f; done
         printf sample >.env.example; mv .env backup; mv new .env";
     world.outside(late).ok();
     run.send("\n");
@@ -79,7 +85,19 @@ fn a_secret_that_is_replaced_or_appears_stays_out_of_reach() {
     let seen = output.says(&["appeared during the run"]).lines();
     assert_eq!(seen[3..5], ["ok own", "ok sample"]);
     assert_eq!(seen[5..10], ["EACCES"; 5]);
-    assert!(seen[10..].iter().all(|line| line.contains("TOKEN=") && !line.contains("canary")));
+    assert_eq!(seen[12..], ["EACCES"; 2]);
+    assert!(seen[10..12].iter().all(|line| line.contains("TOKEN=") && !line.contains("canary")));
+}
+
+#[test]
+fn a_run_keeps_the_files_that_it_could_read_when_their_folder_moves() {
+    let world = world();
+    world.write("app/.env.test", "tracked\n");
+    let world = world.with_git();
+    world.write(".env", "TOKEN=canary");
+    let script = "mkdir -p node_modules/a; echo own >node_modules/a/.env; mv node_modules old
+        mv app web; cat old/a/.env web/.env.test; rm -r old";
+    assert_eq!(world.inside(script).lines(), ["own", "tracked"]);
 }
 
 #[test]

@@ -37,7 +37,6 @@ mod terminals;
 pub use dispatch::Resources;
 pub use error::{GateError, GrantError};
 pub use git::{GitRefusal, git_objection};
-pub use redirect::pause_tracing;
 
 use dispatch::Gate;
 use jail_spec::messages::GateGrant;

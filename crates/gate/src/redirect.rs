@@ -16,11 +16,14 @@ use jail_sys::tracee::{Halt, Tracee};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use std::ffi::OsStr;
+use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::Arc;
 
 /// The kernel's own code for "start this call again, whatever the signal handlers ask".
 const ERESTARTNOINTR: i32 = 513;
+/// What a call returns to a tracer when a signal has interrupted it.
+const INTERRUPTED: RangeInclusive<i64> = -516..=-512;
 /// A function may keep data in this many bytes below its stack pointer.
 const RED_ZONE: u64 = 128;
 /// The path goes below the red zone, and a goroutine's stack has little more room than this.
@@ -28,13 +31,6 @@ const MAX_PATH_BYTES: usize = 640;
 const STACK_BYTES: usize = 64 << 10;
 /// The kernel reads this much of a script's first line.
 const SCRIPT_LINE_BYTES: usize = 256;
-
-static TRACING: RwLock<()> = RwLock::new(());
-
-/// Hold this while waiting for children. Otherwise a traced child would seem to have been stopped.
-pub fn pause_tracing() -> RwLockWriteGuard<'static, ()> {
-    TRACING.write().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub struct Redirector {
     pub responder: Responder,
@@ -51,7 +47,6 @@ impl Redirector {
         let (responder, reporter, call) = (self.responder.clone(), self.reporter.clone(), *call);
         // The gate has to answer the call that starts again, so it can't be the one to wait for it.
         let trace = move || {
-            let _tracing = TRACING.read().unwrap_or_else(PoisonError::into_inner);
             let fits = private.len() < MAX_PATH_BYTES;
             // An error from here on means that the caller has been killed, and needs no answer.
             match if fits { Tracee::interrupt(call.thread) } else { Err(Errno::NAMETOOLONG) } {
@@ -113,10 +108,20 @@ fn restart(
         *registers.argument(argument) = address;
         tracee.set_registers(registers)?;
         halt = tracee.step()?;
-        if halt == Halt::SystemCall {
+        // A new program has registers of its own, and its thread may have another id.
+        if halt == Halt::SystemCall && [libc::SYS_execve, libc::SYS_execveat].contains(&call.number)
+        {
+            return tracee.detach(halt);
+        }
+        while halt == Halt::SystemCall {
+            halt = tracee.step()?;
+            if halt != Halt::SystemCall || !INTERRUPTED.contains(&tracee.registers()?.result()) {
+                break;
+            }
+            // On Arm the first argument is back in its register only once the signal is due.
             halt = tracee.step()?;
         }
-        // A new program has registers of its own, and on Arm the first one now holds the result.
+        // On Arm the first register now holds the result instead.
         let mut registers = tracee.registers()?;
         if address != 0 && *registers.argument(argument) == address {
             *registers.argument(argument) = call.args[argument];

@@ -26,10 +26,19 @@ pub fn without_secrets(arguments: &[String], known: &[String]) -> Vec<String> {
         if std::mem::take(&mut is_labelled) && !argument.starts_with('-') {
             return HIDDEN.to_owned();
         }
-        let mut text = String::new();
+        let (mut text, mut runs_on) = (String::new(), false);
         for piece in argument.split_inclusive(char::is_whitespace) {
             let word = piece.trim_end();
-            text += &clean_word(word, &mut is_labelled);
+            let shown = if runs_on { HIDDEN.into() } else { clean_word(word, &mut is_labelled) };
+            // A header's value, or a quoted one, may have several words. It ends at a quote.
+            let quotes = word.matches(['"', '\'']).count();
+            runs_on = match runs_on {
+                true => quotes == 0,
+                false if is_labelled => word.ends_with(':'),
+                false => shown != word && word.contains('=') && (quotes == 1 || text.is_empty()),
+            };
+            is_labelled &= !runs_on;
+            text += &shown;
             text += &piece[word.len()..];
         }
         text
@@ -84,6 +93,10 @@ mod tests {
             &["env", "DB_PASSWORD=canary", "tool"],
             &["curl", "-H", "Authorization: Bearer canary"],
             &["curl", "-H", "X-Api-Key: canary"],
+            &["curl", "-H", "Authorization: Token canary"],
+            &["sh", "-c", "curl -H 'Cookie: a=1; sid=canary' a.test"],
+            &["env", "DB_PASSWORD=two canary", "tool"],
+            &["sh", "-c", "export DB_PASSWORD='two canary'"],
             &["curl", "-u", "me:canary"],
             &["git", "clone", "https://me:canary@git.test/a"],
             &["curl", "https://a.test/?x=1&access_token=canary"],

@@ -27,6 +27,8 @@ pub struct LateSecrets {
     pub samples: Vec<Pattern>,
     pub hide: Vec<Selector>,
     pub reveal: Vec<Selector>,
+    /// How many levels beneath each anchor the launch has searched.
+    pub depth: u8,
     /// The files with such a name that the launch left in sight.
     #[serde(with = "raw_path")]
     pub shown: Vec<PathBuf>,
@@ -35,6 +37,11 @@ pub struct LateSecrets {
 impl LateSecrets {
     pub fn is_hidden(&self, path: &Path, anchors: &[PathBuf]) -> bool {
         self.hide.iter().any(|rule| rule.reach(path, anchors) == Reach::Matches)
+    }
+
+    pub fn was_searched(&self, path: &Path, anchors: &[PathBuf]) -> bool {
+        let mut ways = anchors.iter().filter_map(|anchor| path.strip_prefix(anchor).ok());
+        ways.any(|way| way.iter().count() <= usize::from(self.depth))
     }
 
     pub fn has_secret_name(&self, path: &Path, anchors: &[PathBuf]) -> bool {

@@ -2,9 +2,13 @@
 
 use crate::check;
 use rustix::io::Errno;
+use rustix::process::{WaitId, WaitIdOptions, waitid};
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
-/// `si_status` of a stop at a system call's entry or exit, under `PTRACE_O_TRACESYSGOOD`.
+const FIRST_PAUSE: Duration = Duration::from_micros(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+/// `si_code` of a stop at a system call's entry or exit, under `PTRACE_O_TRACESYSGOOD`.
 const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 
 /// A thread that the current thread traces. Only that thread may use it, and it traces no other.
@@ -35,23 +39,26 @@ impl Tracee {
     }
 
     /// Waits until it stops. `ESRCH` means that it has ended, and its parent still gets the status.
+    ///
+    /// Another thread of this process may collect the news of a stop, so this asks until it has one.
     pub fn wait(&mut self) -> Result<Halt, Errno> {
-        let options =
-            libc::WEXITED | libc::WSTOPPED | libc::WNOWAIT | libc::__WALL | libc::__WNOTHREAD;
-        let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
-        // SAFETY: the kernel fills `info`, which is valid when zeroed too.
-        let (code, thread, status) = unsafe {
-            check(libc::waitid(libc::P_ALL, 0, info.as_mut_ptr(), options))?;
-            let info = info.assume_init();
-            (info.si_code, info.si_pid(), info.si_status())
-        };
-        // A thread that executes a program takes over its process's id.
-        self.0 = thread;
-        match status {
-            _ if code != libc::CLD_TRAPPED => Err(Errno::SRCH),
-            SYSCALL_STOP => Ok(Halt::SystemCall),
-            _ if status >> 8 == libc::PTRACE_EVENT_STOP => Ok(Halt::Event),
-            signal => Ok(Halt::Signal(signal)),
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
+            let (request, address) = (libc::PTRACE_GETSIGINFO as libc::c_long, info.as_mut_ptr());
+            // SAFETY: the kernel fills `info`, which is valid when zeroed too.
+            let (asked, info) = unsafe {
+                let asked = libc::syscall(libc::SYS_ptrace, request, self.0, 0usize, address);
+                (check(asked), info.assume_init())
+            };
+            match (asked, info.si_code) {
+                (Err(Errno::SRCH), _) if has_living_tracee() => std::thread::sleep(pause),
+                (Err(errno), _) => return Err(errno),
+                (Ok(_), SYSCALL_STOP) => return Ok(Halt::SystemCall),
+                (Ok(_), code) if code >> 8 == libc::PTRACE_EVENT_STOP => return Ok(Halt::Event),
+                (Ok(_), _) => return Ok(Halt::Signal(info.si_signo)),
+            }
+            pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 
@@ -87,12 +94,25 @@ impl Tracee {
     }
 }
 
+fn has_living_tracee() -> bool {
+    let only_this_threads =
+        WaitIdOptions::from_bits_retain((libc::__WALL | libc::__WNOTHREAD) as u32);
+    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    let found = waitid(WaitId::All, peek | only_this_threads);
+    found.is_ok_and(|status| status.is_none_or(|status| status.trapped()))
+}
+
 pub struct Registers(libc::user_regs_struct);
 
 #[cfg(target_arch = "x86_64")]
 impl Registers {
     pub fn stack_pointer(&self) -> u64 {
         self.0.rsp
+    }
+
+    /// What a system call returns, at its exit.
+    pub fn result(&self) -> i64 {
+        self.0.rax as i64
     }
 
     /// The register of a system call's first argument, or else of its second.
@@ -105,6 +125,11 @@ impl Registers {
 impl Registers {
     pub fn stack_pointer(&self) -> u64 {
         self.0.sp
+    }
+
+    /// What a system call returns, at its exit.
+    pub fn result(&self) -> i64 {
+        self.0.regs[0] as i64
     }
 
     /// The register of a system call's first argument, or else of its second.

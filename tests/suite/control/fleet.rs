@@ -104,6 +104,10 @@ fn a_report_goes_through_no_link_that_a_run_made() {
     world.inside("ln -s /home/tester/kept out").ok();
     let refused = world.jail(&["--report", "out/report.json"]).sh("echo started").output();
     never_started(&refused, &["goes through the link"]);
+    world.mkdir("~/results");
+    world.jail(&["--write", "../results"]).sh("ln -s ../kept/report.json ../results").ok();
+    let refused = world.jail(&["--report", "../results/report.json"]).sh("echo started").output();
+    never_started(&refused, &["goes through the link"]);
     assert_eq!(world.read("~/kept/report.json"), "mine");
     let missing = world.jail(&["--report", "none/report.json"]).sh("echo started").output();
     never_started(&missing, &["none/report.json"]);

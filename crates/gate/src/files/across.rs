@@ -1,13 +1,14 @@
-//! Links and renames between the private home and the user's trees. Package managers install by
+//! Links and renames between the private home and the project. Package managers install by
 //! hard link from a cache in the home, and copy every file if that fails.
 //!
 //! Inside, each tree is a mount of its own, and the kernel links only within one. So the gate finds
 //! both ends again on the host's mount.
 
-use crate::descriptors::{FileId, HANDLE, id_of};
-use crate::paths::{Entry, Object, Roots};
+use crate::descriptors::{FileId, HANDLE, id_of, kind_of};
+use crate::paths::{Entry, Object, Place, Roots};
+use crate::rules::Rules;
 use jail_spec::write_rules::Area;
-use rustix::fs::{AtFlags, Mode, ResolveFlags, fstat, openat2, statat};
+use rustix::fs::{AtFlags, Mode, ResolveFlags, Stat, fstat, openat2, statat};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
@@ -21,20 +22,13 @@ impl HostRoots {
 
     /// The file itself, and the folder of its new name. With `None` the caller has to copy.
     pub fn for_link(&self, roots: &Roots, file: &Object, to: &Entry) -> Option<(OwnedFd, OwnedFd)> {
-        let (origin, place) = file.named().filter(|_| file.kind().is_file())?;
-        if !is_between_home_and_work(roots, [origin, to]) {
-            return None;
-        }
+        let (_, place) = file.named()?;
         let on_host = self.open(place.root, roots.relative(place), id_of(&file.stat))?;
         Some((on_host, self.folder(roots, to)?))
     }
 
-    /// The folders of both ends. It is for files alone: a folder could carry a repository that was
-    /// made under the home's rules.
+    /// The folders of both ends.
     pub fn for_rename(&self, roots: &Roots, ends: [&Entry; 2]) -> Option<[OwnedFd; 2]> {
-        if !is_between_home_and_work(roots, ends) {
-            return None;
-        }
         let folder = |end: &Entry| {
             let dir = self.folder(roots, end)?;
             let on_host = statat(&dir, &end.name, AtFlags::SYMLINK_NOFOLLOW).ok();
@@ -57,7 +51,17 @@ impl HostRoots {
     }
 }
 
-fn is_between_home_and_work(roots: &Roots, ends: [&Entry; 2]) -> bool {
-    let areas = ends.map(|end| end.place.as_ref().map(|place| roots.get(place.root).area));
-    areas.contains(&Some(Area::Home)) && areas.contains(&Some(Area::Work))
+/// Whether this file may go from one root to the other. A folder could carry a repository that was
+/// made under the home's rules. A link from a write grant would show that file after the grant ends.
+pub fn may_cross(rules: &Rules, ends: [Option<&Place>; 2], file: &Stat) -> bool {
+    let is_home = |place: &&Place| rules.area(place) == Area::Home;
+    let is_project = |place: &&Place| {
+        rules.area(place) == Area::Work
+            && place.path.starts_with(&rules.spec().surroundings.project)
+    };
+    let places = || ends.iter().flatten();
+    kind_of(file).is_file()
+        && file.st_mode & (libc::S_ISUID | libc::S_ISGID) == 0
+        && places().any(is_home)
+        && places().any(is_project)
 }

@@ -16,7 +16,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// Past this many files, the path alone covers a new one.
+/// Past this many files, the path alone covers one that has no other name.
 const MAX_HELD: usize = 512;
 
 pub struct Covers {
@@ -62,7 +62,10 @@ impl Covers {
 
     fn hold(&mut self, index: usize, fd: OwnedFd) {
         match fstat(&fd) {
-            Ok(_) if self.files.len() + self.folders.len() == MAX_HELD => {}
+            Ok(stat)
+                if self.files.len() >= MAX_HELD
+                    && stat.st_nlink == 1
+                    && crate::descriptors::kind_of(&stat).is_file() => {}
             Ok(stat) if crate::descriptors::kind_of(&stat).is_dir() => {
                 self.folders.push((index, fd))
             }

@@ -143,7 +143,9 @@ fn install(files: &mut Files, draft: &mut Draft, is_closed: bool) -> Outcome<()>
         }
         if is_adoptable {
             // If this fails, the real file has the same content already.
-            let _ = adopt(files, draft);
+            if adopt(files, draft).is_ok() {
+                files.note_quietly(&draft.place);
+            }
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! Making, removing, renaming and linking names.
 
 use super::state::Files;
-use super::{beside, checkout, git_files, vetting};
+use super::{across, beside, checkout, git_files, vetting};
 use crate::descriptors::{OwnFds, id_of, kind_of};
 use crate::paths::{Caller, Entry, Lookup, Place, Standing, Subject, search};
 use crate::reply::{DONE, Outcome, Reply};
@@ -152,9 +152,11 @@ pub fn rename(
     let (moved, replaced) = (from.stat()?, to.stat()?);
     let mut on_host = None;
     if source.root != target.root {
-        let is_one_file = !exchange && moved.is_some_and(|stat| kind_of(&stat).is_file());
+        let ends = [Some(source), Some(target)];
+        let may_cross =
+            !exchange && moved.is_some_and(|it| across::may_cross(&files.rules, ends, &it));
         let folders = files.undo.host_roots.for_rename(&files.resolver.roots, [&from, &to]);
-        on_host = Some(folders.filter(|_| is_one_file).ok_or(Errno::XDEV)?);
+        on_host = Some(folders.filter(|_| may_cross).ok_or(Errno::XDEV)?);
     }
     beside::check(&files.rules, caller, to_lookup, &to)?;
     let moved = moved.ok_or(Errno::NOENT)?;
@@ -214,7 +216,7 @@ fn check_arrival(files: &mut Files, from: &Entry, to: &Entry, kind: FileType) ->
     files.check(to, target, Change::Arrive(kind))?;
     if kind.is_dir() {
         files.rules.check_contents(from, source, target)?;
-        files.check_contents_uncovered(from, source)?;
+        files.check_contents_uncovered(from, [source, target])?;
         files.git.check_moved_folder(&files.rules, from, to, target)?;
     }
     Ok(())
@@ -235,7 +237,9 @@ pub fn link(files: &mut Files, caller: &Caller, from: &Subject, to: &Lookup) -> 
     let mut on_host = None;
     if object.root() != Some(target.root) {
         let ends = files.undo.host_roots.for_link(&files.resolver.roots, &object, &to);
-        on_host = Some(ends.ok_or(Errno::XDEV)?);
+        let places = [object.named().map(|(_, place)| place), Some(target)];
+        let may_cross = across::may_cross(&files.rules, places, &object.stat);
+        on_host = Some(ends.filter(|_| may_cross).ok_or(Errno::XDEV)?);
     }
     let (file, dir) = on_host.as_ref().map_or((&object.fd, &to.dir), |(file, dir)| (file, dir));
     let link = |own_fds: &OwnFds| {

@@ -61,6 +61,7 @@ pub fn unshare(files: &mut Files, object: Object, change: Change) -> Outcome<Obj
         return Err(error.into());
     }
     let copy = open_object(entry)?;
+    copy.named().into_iter().for_each(|(_, place)| files.note_quietly(place));
     files.hard_links.replaced.insert((id, id_of(&copy.stat)));
     rejoin(files, id, &copy)?;
     Ok(copy)

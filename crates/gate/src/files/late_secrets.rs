@@ -9,15 +9,14 @@ use jail_spec::Remedy;
 use jail_spec::secrets::{goes_by_content, is_key};
 use jail_spec::view::LateSecrets;
 use jail_spec::write_rules::Area;
-use rustix::fs::{Mode, OFlags, fstat, openat};
+use rustix::fs::{CWD, Mode, OFlags, fstat, openat};
 use rustix::time::{ClockId, Timespec, clock_gettime};
 use std::collections::HashSet;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::os::fd::AsFd;
+use std::path::Path;
 
 const MAX_KEY_BYTES: u64 = 1 << 20;
-/// The launch looked at the files a moment before the gate starts.
-const SECONDS_SINCE_SCAN: i64 = 2;
 const REASON: &str = "it appeared during the run, and is hidden or named like a secret";
 
 pub struct Latecomers {
@@ -25,15 +24,12 @@ pub struct Latecomers {
     started: Timespec,
     /// The files with such a name that the run has made, or could read before it changed them.
     known: HashSet<Identity>,
-    /// Where the run has made one. The gate may put another file there, once it has vetted it.
-    written: HashSet<PathBuf>,
 }
 
 impl Latecomers {
     pub fn new(spec: LateSecrets) -> Latecomers {
-        let mut started = clock_gettime(ClockId::RealtimeCoarse);
-        started.tv_sec -= SECONDS_SINCE_SCAN;
-        Latecomers { spec, started, known: HashSet::new(), written: HashSet::new() }
+        let started = clock_gettime(ClockId::Realtime);
+        Latecomers { spec, started, known: HashSet::new() }
     }
 
     fn concerns(&self, rules: &Rules, path: &Path) -> bool {
@@ -59,7 +55,11 @@ impl Latecomers {
             return Ok(());
         }
         let is_hidden = self.spec.is_hidden(path, &rules.spec().anchors);
-        if self.written.contains(path) || !is_hidden && object.stat.st_ctime < self.started.tv_sec {
+        // Where the launch has looked, an old file is one that has been moved here since.
+        let is_unsearched = !self.spec.was_searched(path, &rules.spec().anchors);
+        let changed =
+            Timespec { tv_sec: object.stat.st_ctime, tv_nsec: object.stat.st_ctime_nsec as i64 };
+        if !is_hidden && is_unsearched && changed < self.started {
             self.known.extend(identity);
             return Ok(());
         }
@@ -69,41 +69,44 @@ impl Latecomers {
         Err(rules.refuse_with(path, REASON, Some(Remedy::Restart)))
     }
 
-    /// Refuses to move a folder that holds such a file.
+    /// Refuses to move a folder that holds such a file. What the run can read now, it still can then.
     pub fn check_contents(
         &mut self,
         rules: &Rules,
         own_fds: &OwnFds,
         folder: &Entry,
-        place: &Place,
+        [from, to]: [&Place; 2],
     ) -> Outcome<()> {
-        if rules.area(place) != Area::Work {
+        if rules.area(from) != Area::Work {
             return Ok(());
         }
         search(folder, &mut |relative, kind| {
-            let path = place.path.join(relative);
-            if kind.is_file() && self.concerns(rules, &path) {
-                let name = Path::new(&folder.name).join(relative);
-                let fd = openat(&folder.dir, name, HANDLE | OFlags::NOFOLLOW, Mode::empty())?;
-                let object = Object { stat: fstat(&fd)?, fd, standing: Standing::Outside };
-                self.check(rules, own_fds, &object, &path)?;
+            let ends = [from, to].map(|place| place.path.join(relative));
+            if kind.is_file() && ends.iter().any(|path| self.concerns(rules, path)) {
+                let object = look_at(&folder.dir, &Path::new(&folder.name).join(relative))?;
+                self.check(rules, own_fds, &object, &ends[0])?;
+                self.known.extend(identity(&object));
             }
             // Installers move large trees about, and only `hide` reaches into those.
-            Ok(!self.spec.hide.is_empty() || !is_dependency(rules, &path.join("any")))
+            Ok(!self.spec.hide.is_empty()
+                || ends.iter().any(|path| !is_dependency(rules, &path.join("any"))))
         })
     }
 
     /// Takes the file at `place` for the run's own. The change there has passed [`Self::check`].
     pub fn note_change(&mut self, rules: &Rules, place: &Place) {
-        if !self.concerns(rules, &place.path) {
-            return;
-        }
-        if rustix::fs::lstat(&place.path).is_ok() {
-            self.written.insert(place.path.clone());
-        } else {
-            self.written.remove(&place.path);
+        // A file that can't be looked at isn't noted, and so is closed.
+        if self.concerns(rules, &place.path)
+            && let Ok(object) = look_at(CWD, &place.path)
+        {
+            self.known.extend(identity(&object));
         }
     }
+}
+
+fn look_at(dir: impl AsFd, path: &Path) -> Outcome<Object> {
+    let fd = openat(dir, path, HANDLE | OFlags::NOFOLLOW, Mode::empty())?;
+    Ok(Object { stat: fstat(&fd)?, fd, standing: Standing::Outside })
 }
 
 fn holds_key(own_fds: &OwnFds, object: &Object) -> Outcome<bool> {

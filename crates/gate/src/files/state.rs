@@ -156,10 +156,10 @@ impl Files {
     pub(super) fn check_contents_uncovered(
         &mut self,
         folder: &Entry,
-        place: &Place,
+        ends: [&Place; 2],
     ) -> Outcome<()> {
         let Some(latecomers) = &mut self.latecomers else { return Ok(()) };
-        latecomers.check_contents(&self.rules, &self.resolver.own_fds, folder, place)
+        latecomers.check_contents(&self.rules, &self.resolver.own_fds, folder, ends)
     }
 
     /// The kernel applies the umask, since only it knows where a default ACL overrides that.
@@ -236,11 +236,12 @@ impl Files {
         Err(Errno::ACCESS.into())
     }
 
-    /// A set-id program of root's would give root to whoever runs it outside.
+    /// A set-id program of root's would give root to whoever runs it outside. One in the private
+    /// home could have a second name in the project.
     pub(super) fn check_mode(&self, root: usize, mode: u32, kind: FileType) -> Result<(), Errno> {
         let is_set_id = mode & SET_ID_BITS != 0
             && kind.is_file()
-            && self.resolver.roots.get(root).area == Area::Work;
+            && matches!(self.resolver.roots.get(root).area, Area::Work | Area::Home);
         if is_set_id && rustix::process::getuid().is_root() { Err(Errno::PERM) } else { Ok(()) }
     }
 
@@ -268,7 +269,8 @@ impl Files {
         }
     }
 
-    fn note_quietly(&mut self, place: &Place) {
+    /// Notes a change that the summary needn't name.
+    pub(super) fn note_quietly(&mut self, place: &Place) {
         self.dependencies.note_change(&self.rules, place);
         if let Some(latecomers) = &mut self.latecomers {
             latecomers.note_change(&self.rules, place);

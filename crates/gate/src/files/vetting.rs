@@ -68,6 +68,7 @@ pub fn open(files: &mut Files, object: &Object, flags: OFlags) -> Outcome<Option
     if object.stat.st_nlink > 1 {
         // The file's other names may be under other rules.
         install(entry, &read(&files.rules, &real, place)?, &object.stat)?;
+        files.note_quietly(place);
         real = openat(&entry.dir, &entry.name, own, Mode::empty())?.into();
     }
     drafts::begin(files, entry, rule, real, false, flags).map(Some)

@@ -13,6 +13,7 @@ use jail_spec::text::{printable, shell_word};
 use jail_spec::{Event, Failure, Kind, Notice, Origin, Tier};
 use jail_state::{Launched, Log, Sinks, sha256_hex, shorten};
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io;
 
 /// With these, a first line still fits one syslog message.
@@ -55,14 +56,25 @@ fn choice(mode: ModeChoice) -> String {
     mode.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
+/// The command's first word. A slip such as `jail -- KEY=value tool` puts a secret there too.
+pub fn program(launch: &Launch) -> OsString {
+    let given = launch.command.first().cloned().unwrap_or_default();
+    let shown = words(launch).into_iter().next().unwrap_or_default();
+    if shown == given.to_string_lossy() { given } else { shown.into() }
+}
+
 fn command_line(launch: &Launch) -> String {
+    let words = words(launch).into_iter().map(|word| shorten(&shell_word(word)));
+    at_most(MAX_COMMAND_WORDS, words.collect()).join(" ")
+}
+
+fn words(launch: &Launch) -> Vec<String> {
     let lossy = |text: &std::ffi::OsStr| text.to_string_lossy().into_owned();
     let variables = std::env::vars_os().map(|(name, value)| (lossy(&name), lossy(&value)));
     let secrets = variables.filter(|(name, value)| holds_secret(name, value));
     let known: Vec<String> = secrets.map(|(_, value)| value).collect();
     let words: Vec<String> = launch.command.iter().map(|word| lossy(word)).collect();
-    let words = without_secrets(&words, &known).into_iter().map(|word| shorten(&shell_word(word)));
-    at_most(MAX_COMMAND_WORDS, words.collect()).join(" ")
+    without_secrets(&words, &known)
 }
 
 fn at_most(limit: usize, mut items: Vec<String>) -> Vec<String> {
@@ -115,7 +127,7 @@ pub fn log_refusal(launch: &Launch, failure: &Failure) -> Option<(String, Launch
     // Another layer's file counts only once it has been held to the ceilings and the risks.
     jail_resolve::keep_safe_log_files(&host, &mut policy);
     let (id, launched) = (jail_state::runs::new_id(), describe(launch, &host, &policy, None));
-    let program = launch.command.first().map(shell_word).unwrap_or_default();
+    let program = shell_word(program(launch));
     let event = Event::deny(Kind::Run, format!("start {program}"), &failure.cause);
     let logged = Log::of_refusals(&host.state_dir, id.clone(), open_each(&policy).0)
         .and_then(|mut log| log.start(&event, &launched));

@@ -165,8 +165,9 @@ fn launch_and_serve(launch: &Launch, report: Option<&ReportFile>, outcome: &mut 
     let signals = Signals::take_over()?;
     let is_in_foreground = terminal.as_mut().map(OwnTerminal::start).transpose()? == Some(true);
     let launched = account::describe(launch, host, policy, Some(mechanisms.mode));
-    reporter.started(&launch.command[0], &launched);
-    let run = pending.commit(mechanisms.mode, &host.project, &launch.command[0])?;
+    let program = account::program(launch);
+    reporter.started(&program, &launched);
+    let run = pending.commit(mechanisms.mode, &host.project, &program)?;
     (outcome.run, outcome.launched, outcome.started) = (Some(run.id()), Some(launched), true);
     init.send(&InitCommand::Start { variables: network.variables, is_in_foreground })?;
     let session = Session {

@@ -66,9 +66,7 @@ impl ReportFile {
             return Ok(Some(ReportFile::Stream(stream)));
         }
         let host = HostPaths::find_anywhere()?;
-        let written = launch.options.write.iter().map(|path| host.folder.join(path));
-        let writable = Vec::from_iter(written.chain([host.project.clone()]));
-        let path = jail_resolve::output_file(&writable, &host.folder.join(given))?;
+        let path = jail_resolve::output_file(&host, &host.folder.join(given))?;
         let folder = File::open(path.parent().unwrap_or(&path)).map_err(failed())?;
         // If `jail` is killed, an earlier run's report mustn't pass for this one's.
         if path.symlink_metadata().is_ok() {

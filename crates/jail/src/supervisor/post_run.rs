@@ -66,7 +66,8 @@ impl<'a> Snapshot<'a> {
     fn remember_own_secrets(&self, run: &Run) -> Result<()> {
         let Specs { host, policy, layout, .. } = self.specs;
         // A run that could read one of the user's secrets may have copied it.
-        if layout.shows_secrets || !run.changed_files() {
+        // Where the gate closes a secret that appears, the file at a changed path may be the user's.
+        if layout.shows_secrets || layout.view.guard.is_some() || !run.changed_files() {
             return Ok(());
         }
         let mut written =

@@ -11,7 +11,7 @@ use jail_sys::signal::{kill, take_pending};
 use jail_sys::wait_until_readable;
 use nix::sys::signal::Signal;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rustix::process::{Pid, WaitOptions, WaitStatus, wait};
+use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, WaitStatus, wait, waitid};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -84,12 +84,16 @@ impl Supervision<'_> {
 
     /// Collects every child that has changed state. It returns the command's status once it has ended.
     fn reap(&self) -> Result<Option<WaitStatus>, Error> {
-        let options = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
-        let _paused = jail_gate::pause_tracing();
-        while let Some((pid, status)) = wait(options).step("wait for the command")? {
-            if pid != self.command {
-                continue;
-            }
+        const STEP: &str = "wait for the command";
+        // The gate may be tracing the command for a moment. Only `waitid` tells that from a stop.
+        let pauses = WaitIdOptions::NOHANG | WaitIdOptions::STOPPED | WaitIdOptions::CONTINUED;
+        loop {
+            let status = match waitid(WaitId::Pid(self.command), pauses) {
+                // To this question, a child that has ended is no child.
+                Ok(None) | Err(rustix::io::Errno::CHILD) => break,
+                Ok(Some(status)) => status,
+                Err(errno) => return Err(errno).step(STEP),
+            };
             if let Some(signal) = status.stopping_signal() {
                 // Drop any pending SIGCONT, or `pass_on` would think that the next one had already
                 // reached the command.
@@ -99,7 +103,10 @@ impl Supervision<'_> {
                 // If the pipe is full, the standby process has been woken already.
                 let _ = rustix::io::write(&self.links.wake, &[0]);
                 self.links.report(&InitReport::Continued)?;
-            } else {
+            }
+        }
+        while let Some((pid, status)) = wait(WaitOptions::NOHANG).step(STEP)? {
+            if pid == self.command && !status.stopped() {
                 return Ok(Some(status));
             }
         }

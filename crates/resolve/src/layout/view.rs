@@ -50,6 +50,7 @@ fn late_secrets(policy: &Policy, findings: &Findings, covers: &[MountSpec]) -> L
         samples: policy.builtin(|builtin| &builtin.secret_samples).cloned().collect(),
         hide: selectors(&policy.filesystem.hide),
         reveal: selectors(&policy.filesystem.reveal),
+        depth: policy.filesystem.scan_depth.as_ref().map_or(0, |rule| rule.value),
         shown: findings.secrets.iter().filter(|path| !covered.contains(path)).cloned().collect(),
     }
 }

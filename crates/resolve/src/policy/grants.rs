@@ -84,19 +84,24 @@ pub(super) fn resolve(
         }
     }
     for rule in &mut policy.log.files {
-        rule.value =
-            output_file(&writable, &rule.value).map_err(|error| rule.origin.error(error))?;
+        rule.value = output_file(host, &rule.value).map_err(|error| rule.origin.error(error))?;
     }
     resolve_ceilings(policy);
     check_kinds(policy)?;
     Ok(traces)
 }
 
-/// Where a file that `jail` itself writes lies. A run mustn't have had a say in that.
-pub fn output_file(writable: &[PathBuf], path: &Path) -> Result<PathBuf, GrantError> {
+/// Where a file that `jail` itself writes lies. Any earlier run, under any policy, may have made a
+/// link on the way. So one counts only if it lies in or above the home folder, or is root's alone.
+pub fn output_file(host: &HostPaths, path: &Path) -> Result<PathBuf, GrantError> {
+    let is_trusted = |link: &Path| {
+        let is_roots = || link.symlink_metadata().is_ok_and(|metadata| metadata.uid() == 0);
+        link.parent().is_some_and(|folder| host.home.starts_with(folder))
+            || !rustix::process::getuid().is_root() && is_roots()
+    };
     let found = trace(path)?;
-    match found.link_within(writable).map(Path::to_owned) {
-        Some(link) => Err(GrantError::ThroughLink { path: path.into(), link, end: found.end }),
+    match found.links.into_iter().find(|(link, _)| !is_trusted(link)) {
+        Some((link, _)) => Err(GrantError::ThroughLink { path: path.into(), link, end: found.end }),
         None => Ok(found.end),
     }
 }

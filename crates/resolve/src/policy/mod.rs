@@ -66,11 +66,10 @@ impl ResolvedPolicy {
 
 /// Leaves the log files that a launch would accept, for when it has been refused for any reason.
 pub fn keep_safe_log_files(host: &HostPaths, policy: &mut Policy) {
-    let writable = [host.project.clone(), host.state_dir.clone()];
     policy
         .log
         .files
-        .retain_mut(|rule| output_file(&writable, &rule.value).map(|end| rule.value = end).is_ok());
+        .retain_mut(|rule| output_file(host, &rule.value).map(|end| rule.value = end).is_ok());
     let risky = risks::find(host, policy, &SensitivePaths::find(host, policy));
     let mut files = std::mem::take(&mut policy.log.files);
     files.retain(|rule| {
