@@ -1,8 +1,8 @@
 //! `cargo xtask dist`: the static binary, the Debian package and the dev container files.
 
+use crate::arch::Arch;
 use crate::shell::{self, cargo, target, workspace};
 use crate::{Result, install};
-use std::env::consts::ARCH;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -17,18 +17,30 @@ const COMPLETIONS: [(&str, &str); 3] = [
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Build for this architecture
+    #[arg(long, value_enum, default_value_t = Arch::HOST)]
+    arch: Arch,
     /// Also install the package, and the last commit with `cargo install`, and run a job with each
     #[arg(long)]
     check: bool,
 }
 
 pub fn run(options: &Options) -> Result {
+    let arch = options.arch;
+    if options.check && arch.is_foreign() {
+        let name = arch.name();
+        return Err(format!(
+            "--check installs the package, which takes an {name} machine\n\
+             to test the binary here: cargo xtask kernels --arch {name} --binary FILE"
+        )
+        .into());
+    }
     install::debian(&[("dpkg", "dpkg-deb"), ("gzip", "gzip")])?;
-    let binary = static_binary()?;
-    let dist = target().join("dist");
+    let binary = static_binary(arch)?;
+    let dist = arch.folder("dist");
     shell::fresh_folder(&dist)?;
     put(&binary, &dist.join("jail"), 0o755)?;
-    let package = debian_package(&binary, &dist)?;
+    let package = debian_package(arch, &binary, &dist)?;
 
     let sources = workspace().join("packaging/devcontainer");
     let devcontainer = dist.join("devcontainer");
@@ -39,25 +51,35 @@ pub fn run(options: &Options) -> Result {
     put(&binary, &devcontainer.join("jail/jail"), 0o755)?;
 
     eprintln!("xtask: wrote {}", dist.display());
-    type_check_for_arm()?;
     if options.check { check(&package) } else { Ok(()) }
 }
 
 /// Builds the release binary, linked statically.
-fn static_binary() -> Result<PathBuf> {
-    // Naming the target keeps these flags from build scripts and macros, which can't be static.
-    let triple = format!("{ARCH}-unknown-linux-gnu");
+fn static_binary(arch: Arch) -> Result<PathBuf> {
     let mut flags = vec!["-Ctarget-feature=+crt-static".to_owned()];
     // The paths in panic messages must not describe the machine that built the binary.
     let cargo_home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
     if let Some(cargo_home) = cargo_home.or(std::env::home_dir().map(|home| home.join(".cargo"))) {
         flags.push(format!("--remap-path-prefix={}=cargo", cargo_home.display()));
     }
-    let mut build = cargo(&["build", "--locked", "--release", "--package", "agent-jail"]);
-    shell::run(
-        build.args(["--target", &triple]).env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")),
-    )?;
-    Ok(target().join(triple).join("release/jail"))
+    let mut build = arch.cargo(&["build", "--locked", "--release", "--package", "agent-jail"])?;
+    // Naming the target keeps these flags from build scripts and macros, which can't be static.
+    build.env("CARGO_BUILD_TARGET", arch.triple());
+    shell::run(build.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")))?;
+    Ok(target().join(arch.triple()).join("release/jail"))
+}
+
+/// `jail generate`, under an emulator if this machine can't run the binary.
+fn generate(arch: Arch, binary: &Path) -> Result<Command> {
+    let mut command = Command::new(binary);
+    if arch.is_foreign() {
+        let emulator = format!("qemu-{}", arch.name());
+        install::debian(&[("qemu-user", &emulator)])?;
+        command = Command::new(emulator);
+        command.arg(binary);
+    }
+    command.arg("generate");
+    Ok(command)
 }
 
 fn put(source: &Path, destination: &Path, mode: u32) -> Result {
@@ -70,18 +92,18 @@ fn write(path: &Path, bytes: &[u8], mode: u32) -> Result {
     Ok(fs::set_permissions(path, fs::Permissions::from_mode(mode))?)
 }
 
-fn debian_package(binary: &Path, dist: &Path) -> Result<PathBuf> {
+fn debian_package(arch: Arch, binary: &Path, dist: &Path) -> Result<PathBuf> {
     let (root, sources) = (target().join("deb"), workspace().join("packaging"));
     shell::fresh_folder(&root)?;
     put(binary, &root.join("usr/bin/jail"), 0o755)?;
     put(&sources.join("apparmor/jail"), &root.join("usr/share/agent-jail/apparmor/jail"), 0o644)?;
     for (name, path) in COMPLETIONS {
-        let script = shell::output(Command::new(binary).args(["generate", "completions", name]))?;
+        let script = shell::output(generate(arch, binary)?.args(["completions", name]))?;
         write(&root.join(path), script.as_bytes(), 0o644)?;
     }
     let pages = root.join("usr/share/man/man1");
     fs::create_dir_all(&pages)?;
-    shell::run(Command::new(binary).args(["generate", "man"]).arg(&pages))?;
+    shell::run(generate(arch, binary)?.arg("man").arg(&pages))?;
     shell::run(Command::new("gzip").args(["-9", "--no-name", "--recursive"]).arg(&pages))?;
 
     let docs = root.join("usr/share/doc/agent-jail");
@@ -92,18 +114,17 @@ fn debian_package(binary: &Path, dist: &Path) -> Result<PathBuf> {
     write(&docs.join("copyright"), copyright.as_bytes(), 0o644)?;
     shell::run(Command::new("cp").arg("-r").arg(workspace().join("docs")).arg(&docs))?;
 
-    let architecture = shell::output(Command::new("dpkg").arg("--print-architecture"))?;
     let size = shell::output(Command::new("du").args(["-sk", "--apparent-size"]).arg(&root))?;
     let control = fs::read_to_string(sources.join("debian/control"))?
         .replace("@VERSION@", VERSION)
-        .replace("@ARCHITECTURE@", architecture.trim())
+        .replace("@ARCHITECTURE@", arch.debian_name())
         .replace("@SIZE@", size.split('\t').next().unwrap_or_default());
     write(&root.join("DEBIAN/control"), control.as_bytes(), 0o644)?;
     for script in ["postinst", "prerm"] {
         put(&sources.join("debian").join(script), &root.join("DEBIAN").join(script), 0o755)?;
     }
     shell::run(Command::new("chmod").args(["-R", "go=rX"]).arg(&root))?;
-    let package = dist.join(format!("agent-jail_{VERSION}_{}.deb", architecture.trim()));
+    let package = dist.join(format!("agent-jail_{VERSION}_{}.deb", arch.debian_name()));
     // Debian 11 can't unpack the zstd that Ubuntu's dpkg would choose.
     shell::run(
         Command::new("dpkg-deb")
@@ -111,31 +132,6 @@ fn debian_package(binary: &Path, dist: &Path) -> Result<PathBuf> {
             .args([&root, &package]),
     )?;
     Ok(package)
-}
-
-fn type_check_for_arm() -> Result {
-    const TRIPLE: &str = "aarch64-unknown-linux-gnu";
-    const COMPILER_VARIABLE: &str = "CC_aarch64_unknown_linux_gnu";
-    if ARCH == "aarch64" {
-        return Ok(());
-    }
-    let library = shell::output(Command::new("rustc").args([
-        "--print",
-        "target-libdir",
-        "--target",
-        TRIPLE,
-    ]))?;
-    let compiler = ["aarch64-linux-gnu-gcc", "aarch64-conda-linux-gnu-gcc"]
-        .into_iter()
-        .find(|name| shell::on_path(name));
-    let Some(compiler) = compiler.filter(|_| Path::new(library.trim()).exists()) else {
-        eprintln!(
-            "xtask: aarch64 wasn't type-checked: that takes Rust's {TRIPLE} target and a C compiler for it"
-        );
-        return Ok(());
-    };
-    let mut check = cargo(&["check", "--locked", "--package", "agent-jail", "--target", TRIPLE]);
-    shell::run(check.env(COMPILER_VARIABLE, compiler))
 }
 
 fn check(package: &Path) -> Result {

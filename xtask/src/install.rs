@@ -22,12 +22,8 @@ pub fn debian(packages: &[Package<'_>]) -> Result {
         let names = missing.join(", ");
         return Err(format!("missing: {names}\ninstall your system's equivalents").into());
     }
-    update_debian_lists()?;
+    run(apt().arg("update"))?;
     run(apt().args(["install", "-y", "--no-install-recommends"]).args(missing))
-}
-
-pub fn update_debian_lists() -> Result {
-    run(apt().arg("update"))
 }
 
 fn apt() -> Command {

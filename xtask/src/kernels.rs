@@ -1,9 +1,12 @@
 //! `cargo xtask kernels`: the enforcement tests on Debian's older kernels, under QEMU.
 //!
 //! The guest has no network device. Its disk holds `jail`, the suite, and copies of the
-//! few system programs that the suite drives.
+//! few system programs that the suite drives. A guest of another architecture gets those from
+//! Debian's packages.
 
-use crate::shell::{self, cargo, target};
+use crate::arch::Arch;
+use crate::archive::Archive;
+use crate::shell;
 use crate::{Result, install};
 use std::collections::BTreeSet;
 use std::fs;
@@ -16,7 +19,6 @@ const DEBIAN: &[install::Package] = &[
     ("busybox-static", "busybox"),
     ("e2fsprogs", "/sbin/mke2fs"),
     ("git", "/usr/bin/git"),
-    ("qemu-system-x86", "qemu-system-x86_64"),
     ("xz-utils", "xz"),
 ];
 /// Their programs are copied to the guest, with the libraries that those need.
@@ -49,6 +51,9 @@ const TIME_LIMIT: &str = "900";
 pub struct Options {
     /// Run the tests whose names contain one of these [default: the enforcement tests]
     filters: Vec<String>,
+    /// Emulate this architecture
+    #[arg(long, value_enum, default_value_t = Arch::HOST)]
+    arch: Arch,
     /// Boot only this kernel
     #[arg(long, value_parser = KERNELS.map(|(series, _)| series))]
     kernel: Option<String>,
@@ -63,19 +68,39 @@ pub struct Options {
     binary: Option<PathBuf>,
 }
 
-pub fn run(options: &Options) -> Result {
-    if std::env::consts::ARCH != "x86_64" {
-        return Err("the guests run this machine's own programs, so it must be x86_64".into());
+/// What QEMU needs to emulate an architecture.
+struct Machine {
+    emulator: install::Package<'static>,
+    board: &'static [&'static str],
+    console: &'static str,
+}
+
+fn machine(arch: Arch) -> Machine {
+    match arch {
+        Arch::X86_64 => Machine {
+            emulator: ("qemu-system-x86", "qemu-system-x86_64"),
+            board: &[],
+            console: "ttyS0",
+        },
+        Arch::Aarch64 => Machine {
+            emulator: ("qemu-system-arm", "qemu-system-aarch64"),
+            board: &["-machine", "virt", "-cpu", "neoverse-n1"],
+            console: "ttyAMA0",
+        },
     }
-    install::debian(DEBIAN)?;
-    let folder = target().join("kernels");
+}
+
+pub fn run(options: &Options) -> Result {
+    let machine = machine(options.arch);
+    install::debian(&[DEBIAN, &[machine.emulator]].concat())?;
+    let folder = options.arch.folder("kernels");
     let wanted =
         |(series, _): &(&str, u8)| options.kernel.as_deref().is_none_or(|only| only == *series);
     let kernels: Vec<(&str, u8)> = KERNELS.into_iter().filter(wanted).collect();
     let root = folder.join("root");
     fill_guest(&root, options)?;
     for (series, _) in &kernels {
-        fetch(series, &folder.join(series))?;
+        fetch(options.arch, series, &folder.join(series))?;
         copy(
             &folder.join(series).join("overlay.ko"),
             &root.join(format!("jail/overlay-{series}.ko")),
@@ -88,7 +113,9 @@ pub fn run(options: &Options) -> Result {
     shell::run(format.stdout(Stdio::null()))?;
 
     // One emulated processor keeps one real one busy, so the guests run side by side.
-    let boots = kernels.iter().map(|(series, abi)| boot(&folder.join(series), *abi, &disk).spawn());
+    let boots = kernels
+        .iter()
+        .map(|(series, abi)| boot(&machine, &folder.join(series), *abi, &disk).spawn());
     for mut guest in boots.collect::<std::io::Result<Vec<_>>>()? {
         guest.wait()?;
     }
@@ -111,31 +138,24 @@ pub fn run(options: &Options) -> Result {
 }
 
 /// Downloads and unpacks the newest image of a series. It installs nothing.
-fn fetch(series: &str, folder: &Path) -> Result {
+fn fetch(arch: Arch, series: &str, folder: &Path) -> Result {
     if folder.join("vmlinuz").exists() {
         return Ok(());
     }
-    let pattern = format!(r"^linux-image-{}\.[0-9].*-cloud-amd64$", series.replace('.', r"\."));
-    let search =
-        || shell::output(Command::new("apt-cache").args(["search", "--names-only", &pattern]));
-    if search()?.is_empty() {
-        install::update_debian_lists()?;
-    }
-    let numbers = |name: &&str| -> Vec<u32> {
-        name.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect()
-    };
-    let found = search()?;
-    let newest = found.lines().filter_map(|line| line.split(' ').next()).max_by_key(numbers);
+    let archive = Archive::open(arch, &folder.with_file_name("apt"))?;
+    let (version, arch) = (series.replace('.', r"\."), arch.debian_name());
+    let newest = archive.newest(&format!(r"^linux-image-{version}\.[0-9].*-cloud-{arch}$"))?;
     let missing = format!("apt knows no image of Linux {series}\nadd Debian 12's package sources");
     let package = newest.ok_or(missing)?;
 
     shell::fresh_folder(folder)?;
-    let unpack = r#"apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$1"
+    archive.download(&package, folder)?;
+    let unpack = r#"
         dpkg-deb --fsys-tarfile ./*.deb | tar -x --wildcards --transform 's,.*/,,' '*/vmlinuz-*' '*/overlay.ko*'
         if [ -e overlay.ko.xz ]; then xz -d overlay.ko.xz; fi
         rm ./*.deb
         mv vmlinuz-* vmlinuz"#;
-    shell::run(Command::new("sh").args(["-ec", unpack, "sh", package]).current_dir(folder))
+    shell::run(Command::new("sh").args(["-ec", unpack]).current_dir(folder))
 }
 
 fn copy(source: &Path, destination: &Path) -> Result {
@@ -144,8 +164,9 @@ fn copy(source: &Path, destination: &Path) -> Result {
     Ok(())
 }
 
-fn suite() -> Result<PathBuf> {
-    let mut build = cargo(&["build", "--workspace", "--bins", "--test", "suite"]);
+/// Builds the suite and the programs that it drives. Returns the suite's path.
+fn suite(arch: Arch) -> Result<PathBuf> {
+    let mut build = arch.cargo(&["build", "--workspace", "--bins", "--test", "suite"])?;
     let messages = shell::output(build.arg("--message-format=json-render-diagnostics"))?;
     let built =
         messages.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
@@ -165,17 +186,53 @@ fn fill_guest(root: &Path, options: &Options) -> Result {
     for folder in ["bin", "sbin", "lib", "lib64"] {
         std::os::unix::fs::symlink(format!("usr/{folder}"), root.join(folder))?;
     }
-    let jail = options.binary.clone().unwrap_or(target().join("debug/jail"));
+    let suite = suite(options.arch)?;
+    let built = suite.ancestors().nth(2).ok_or("the suite lies outside cargo's folder")?;
     let own = [
-        ("suite", suite()?),
-        ("probe", target().join("debug/probe")),
-        ("one-wall", target().join("debug/one-wall")),
-        ("jail", jail),
+        ("probe", built.join("probe")),
+        ("one-wall", built.join("one-wall")),
+        ("jail", options.binary.clone().unwrap_or(built.join("jail"))),
+        ("suite", suite),
     ];
     for (name, source) in &own {
         copy(source, &root.join("jail").join(name))?;
     }
+    if options.arch.is_foreign() {
+        unpack_system(options.arch, root)?;
+    } else {
+        copy_system(root, &own.map(|(_, path)| path))?;
+    }
 
+    let filters =
+        if options.filters.is_empty() { TESTS.join("\n") } else { options.filters.join("\n") };
+    fs::write(root.join("jail/filters"), filters + "\n")?;
+    fs::write(root.join("jail/modes"), options.mode.as_deref().unwrap_or("namespaces landlock"))?;
+    fs::write(root.join("jail/user"), &options.user)?;
+    fs::write(root.join("jail/init"), include_str!("guest.sh"))?;
+    Ok(())
+}
+
+/// Unpacks the guest's packages, and those that they depend on. None of their scripts runs.
+fn unpack_system(arch: Arch, root: &Path) -> Result {
+    let packages = root.with_file_name("packages");
+    let wanted = [&GUEST_PACKAGES[..], &["busybox-static"]].concat();
+    let (list, names) = (packages.join("wanted"), wanted.join(" "));
+    if !fs::read_to_string(&list).is_ok_and(|downloaded| downloaded == names) {
+        shell::fresh_folder(&packages)?;
+        let archive = Archive::open(arch, &root.with_file_name("apt"))?;
+        archive.download_with_dependencies(&wanted, &packages)?;
+        fs::write(list, names)?;
+    }
+    let unpack = r#"for package in "$1"/*.deb; do
+            dpkg-deb --fsys-tarfile "$package" |
+                tar -x --keep-directory-symlink --exclude ./usr/share/doc --exclude ./usr/share/locale
+        done"#;
+    let mut bash = Command::new("bash");
+    shell::run(bash.args(["-o", "pipefail", "-ec", unpack, "bash"]).arg(packages).current_dir(root))
+}
+
+/// Copies this machine's programs, with the libraries that they and `own` need.
+fn copy_system(root: &Path, own: &[PathBuf]) -> Result {
     let listed = shell::output(Command::new("dpkg").arg("--listfiles").args(GUEST_PACKAGES))?;
     let is_needed =
         |path: &&str| ["bin/", "/git-core/", "/etc/"].iter().any(|part| path.contains(part));
@@ -184,8 +241,7 @@ fn fill_guest(root: &Path, options: &Options) -> Result {
         files.chain(["/bin/sh", "/bin/busybox"]).map(PathBuf::from).collect();
     files.retain(|path| path.is_file());
     // ldd fails on scripts, and still lists the rest.
-    let linked =
-        Command::new("ldd").args(&files).args(own.iter().map(|(_, path)| path)).output()?;
+    let linked = Command::new("ldd").args(&files).args(own).output()?;
     let linked = String::from_utf8_lossy(&linked.stdout).into_owned();
     let libraries =
         linked.lines().filter(|line| line.starts_with('\t')).flat_map(str::split_whitespace);
@@ -200,23 +256,18 @@ fn fill_guest(root: &Path, options: &Options) -> Result {
             copy(&path, &destination)?;
         }
     }
-
-    let filters =
-        if options.filters.is_empty() { TESTS.join("\n") } else { options.filters.join("\n") };
-    fs::write(root.join("jail/filters"), filters + "\n")?;
-    fs::write(root.join("jail/modes"), options.mode.as_deref().unwrap_or("namespaces landlock"))?;
-    fs::write(root.join("jail/user"), &options.user)?;
-    fs::write(root.join("jail/init"), include_str!("guest.sh"))?;
     Ok(())
 }
 
-fn boot(kernel: &Path, abi: u8, disk: &Path) -> Command {
+fn boot(machine: &Machine, kernel: &Path, abi: u8, disk: &Path) -> Command {
+    let Machine { emulator: (_, emulator), board, console } = machine;
     let arguments = format!(
-        "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off root=/dev/nvme0n1 rootwait rw \
+        "console={console} quiet loglevel=3 panic=-1 mitigations=off root=/dev/nvme0n1 rootwait rw \
          EXPECTED_ABI={abi} init=/bin/sh -- /jail/init"
     );
     let mut qemu = Command::new("timeout");
-    qemu.args([TIME_LIMIT, "qemu-system-x86_64", "-accel", "tcg", "-nic", "none", "-m", "2G"]);
+    qemu.args([TIME_LIMIT, emulator]).args(*board);
+    qemu.args(["-accel", "tcg", "-nic", "none", "-m", "2G"]);
     qemu.args([
         "-smp",
         "2",

@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+mod arch;
+mod archive;
 mod bench;
 mod demo;
 mod dist;
