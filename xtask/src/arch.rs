@@ -64,23 +64,35 @@ impl Arch {
         }
         install::debian(&[
             ("gcc-aarch64-linux-gnu", CROSS_COMPILER),
-            ("libc6-dev-arm64-cross", "/usr/aarch64-linux-gnu/lib/libc.a"),
+            (&self.c_library_package(), "/usr/aarch64-linux-gnu/lib/libc.a"),
         ])?;
-        if !self.has_standard_library()? {
-            let remedy = format!("or run: rustup target add {}", self.triple());
-            install::conda("rust-aarch64", &CONDA_RUST, &[])
-                .map_err(|error| format!("{error}\n{remedy}"))?;
-            cargo.env("RUSTC", target().join("rust-aarch64/bin/rustc"));
-        }
+        cargo.env("RUSTC", self.rustc()?);
         cargo.args(["--target", &self.triple()]);
         cargo.env("CC_aarch64_unknown_linux_gnu", CROSS_COMPILER);
         cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", CROSS_COMPILER);
         Ok(cargo)
     }
 
-    fn has_standard_library(self) -> Result<bool> {
-        let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
-        rustc.args(["--print", "target-libdir", "--target", &self.triple()]);
-        Ok(Path::new(shell::output(&mut rustc)?.trim()).exists())
+    /// The usual compiler if it has this architecture's standard library, or else conda-forge's.
+    pub fn rustc(self) -> Result<PathBuf> {
+        let usual = PathBuf::from(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+        let mut ask = Command::new(&usual);
+        ask.args(["--print", "target-libdir", "--target", &self.triple()]);
+        if Path::new(shell::output(&mut ask)?.trim()).exists() {
+            return Ok(usual);
+        }
+        let remedy = format!("or run: rustup target add {}", self.triple());
+        install::conda("rust-aarch64", &CONDA_RUST, &[])
+            .map_err(|error| format!("{error}\n{remedy}"))?;
+        Ok(target().join("rust-aarch64/bin/rustc"))
+    }
+
+    /// The Debian package whose C library a static binary holds.
+    pub fn c_library_package(self) -> String {
+        if self.is_foreign() {
+            format!("libc6-dev-{}-cross", self.debian_name())
+        } else {
+            "libc6-dev".into()
+        }
     }
 }

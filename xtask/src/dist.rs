@@ -1,6 +1,9 @@
 //! `cargo xtask dist`: the static binary, the Debian package and the dev container files.
+//!
+//! The same commit and the same compilers must give the same bytes, in any folder and on any day.
 
 use crate::arch::Arch;
+use crate::components::Components;
 use crate::shell::{self, cargo, target, workspace};
 use crate::{Result, install};
 use std::fs;
@@ -14,6 +17,9 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "usr/share/zsh/vendor-completions/_jail"),
     ("fish", "usr/share/fish/vendor_completions.d/jail.fish"),
 ];
+const BILL_OF_MATERIALS: &str = "jail.cdx.json";
+const LICENCES: &str = "THIRD-PARTY-LICENSES.txt";
+const RUST_LICENCES: &str = "RUST-LICENSES.html";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -40,6 +46,10 @@ pub fn run(options: &Options) -> Result {
     let dist = arch.folder("dist");
     shell::fresh_folder(&dist)?;
     put(&binary, &dist.join("jail"), 0o755)?;
+    let components = Components::of("agent-jail", arch)?;
+    write(&dist.join(BILL_OF_MATERIALS), components.bill_of_materials().as_bytes(), 0o644)?;
+    write(&dist.join(LICENCES), components.licences().as_bytes(), 0o644)?;
+    put(&components.rust_notices, &dist.join(RUST_LICENCES), 0o644)?;
     let package = debian_package(arch, &binary, &dist)?;
 
     let sources = workspace().join("packaging/devcontainer");
@@ -49,6 +59,10 @@ pub fn run(options: &Options) -> Result {
         Command::new("cp").arg("-r").arg(sources.join("feature")).arg(devcontainer.join("jail")),
     )?;
     put(&binary, &devcontainer.join("jail/jail"), 0o755)?;
+
+    let mut sha256sum = Command::new("sha256sum");
+    let sums = shell::output(sha256sum.args(shell::files_under(&dist)?).current_dir(&dist))?;
+    write(&dist.join("SHA256SUMS"), sums.as_bytes(), 0o644)?;
 
     eprintln!("xtask: wrote {}", dist.display());
     if options.check { check(&package) } else { Ok(()) }
@@ -62,6 +76,9 @@ fn static_binary(arch: Arch) -> Result<PathBuf> {
     if let Some(cargo_home) = cargo_home.or(std::env::home_dir().map(|home| home.join(".cargo"))) {
         flags.push(format!("--remap-path-prefix={}=cargo", cargo_home.display()));
     }
+    // Where Rust's sources are installed, the standard library's paths lead to them.
+    let sysroot = shell::output(Command::new(arch.rustc()?).args(["--print", "sysroot"]))?;
+    flags.push(format!("--remap-path-prefix={}=rust", sysroot.trim()));
     let mut build = arch.cargo(&["build", "--locked", "--release", "--package", "agent-jail"])?;
     // Naming the target keeps these flags from build scripts and macros, which can't be static.
     build.env("CARGO_BUILD_TARGET", arch.triple());
@@ -112,26 +129,45 @@ fn debian_package(arch: Arch, binary: &Path, dist: &Path) -> Result<PathBuf> {
     let licences = licences.into_iter().collect::<std::io::Result<Vec<String>>>()?.join("\n");
     let copyright = format!("jail is offered under either of these licences.\n\n{licences}");
     write(&docs.join("copyright"), copyright.as_bytes(), 0o644)?;
+    for name in [BILL_OF_MATERIALS, LICENCES, RUST_LICENCES] {
+        put(&dist.join(name), &docs.join(name), 0o644)?;
+    }
     shell::run(Command::new("cp").arg("-r").arg(workspace().join("docs")).arg(&docs))?;
 
-    let size = shell::output(Command::new("du").args(["-sk", "--apparent-size"]).arg(&root))?;
+    // `du` would count the folders too, whose size depends on the filesystem.
+    let mut kibibytes = 0;
+    for file in shell::files_under(&root)? {
+        kibibytes += fs::metadata(root.join(file))?.len().div_ceil(1024);
+    }
     let control = fs::read_to_string(sources.join("debian/control"))?
         .replace("@VERSION@", VERSION)
         .replace("@ARCHITECTURE@", arch.debian_name())
-        .replace("@SIZE@", size.split('\t').next().unwrap_or_default());
+        .replace("@SIZE@", &kibibytes.to_string());
     write(&root.join("DEBIAN/control"), control.as_bytes(), 0o644)?;
     for script in ["postinst", "prerm"] {
         put(&sources.join("debian").join(script), &root.join("DEBIAN").join(script), 0o755)?;
     }
-    shell::run(Command::new("chmod").args(["-R", "go=rX"]).arg(&root))?;
+    shell::run(Command::new("chmod").args(["-R", "u=rwX,go=rX,a-s"]).arg(&root))?;
     let package = dist.join(format!("agent-jail_{VERSION}_{}.deb", arch.debian_name()));
     // Debian 11 can't unpack the zstd that Ubuntu's dpkg would choose.
     shell::run(
         Command::new("dpkg-deb")
             .args(["--root-owner-group", "-Zxz", "--build"])
-            .args([&root, &package]),
+            .args([&root, &package])
+            .env("SOURCE_DATE_EPOCH", release_date()?),
     )?;
     Ok(package)
+}
+
+/// The date of every file in the package, in seconds since 1970.
+fn release_date() -> Result<String> {
+    if let Ok(date) = std::env::var("SOURCE_DATE_EPOCH") {
+        return Ok(date);
+    }
+    let mut git = Command::new("git");
+    git.args(["log", "-1", "--no-show-signature", "--format=%ct"]).current_dir(workspace());
+    let remedy = "outside a git checkout, set SOURCE_DATE_EPOCH to the release's date";
+    Ok(shell::output(&mut git).map_err(|error| format!("{error}\n{remedy}"))?.trim().into())
 }
 
 fn check(package: &Path) -> Result {

@@ -5,6 +5,7 @@
 mod arch;
 mod archive;
 mod bench;
+mod components;
 mod demo;
 mod dist;
 mod fuzz;

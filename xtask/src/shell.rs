@@ -52,6 +52,15 @@ pub fn fresh_folder(path: &Path) -> Result {
     Ok(std::fs::create_dir_all(path)?)
 }
 
+/// The files under `folder`, sorted and relative to it.
+pub fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut find = Command::new("find");
+    let found = output(find.args([".", "-type", "f", "-printf", r"%P\0"]).current_dir(folder))?;
+    let mut files: Vec<PathBuf> = found.split_terminator('\0').map(PathBuf::from).collect();
+    files.sort();
+    Ok(files)
+}
+
 pub fn on_path(program: &str) -> bool {
     let path = env::var_os("PATH").unwrap_or_default();
     env::split_paths(&path).any(|folder| folder.join(program).is_file())
