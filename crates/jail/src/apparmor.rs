@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub const PROFILE: &str = include_str!("../../../packaging/apparmor/jail");
+pub const PROFILE: &str = include_str!("../apparmor/jail");
 pub const PROFILE_FILE: &str = "/etc/apparmor.d/jail";
 /// These are the two paths that the profile names.
 pub const PACKAGED: &str = "/usr/bin/jail";

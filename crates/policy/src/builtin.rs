@@ -100,12 +100,12 @@ macro_rules! profile {
             name: $name,
             commands: &$commands,
             is_agent: matches!($folder.as_bytes(), b"agents"),
-            text: include_str!(concat!("../../../policies/", $folder, "/", $name, ".toml")),
+            text: include_str!(concat!("../policies/", $folder, "/", $name, ".toml")),
         }
     };
 }
 
-pub(crate) const BASE: &str = include_str!("../../../policies/base.toml");
+pub(crate) const BASE: &str = include_str!("../policies/base.toml");
 
 pub const PROFILES: &[Profile] = &[
     profile!("agents", "claude", ["claude"]),
