@@ -99,9 +99,14 @@ pub fn step(words: &[&str]) -> Outcome {
 
 /// Goes on for a while after the first call, and longer if every call has ended the same way.
 fn repeat(call: impl Fn() -> Outcome) -> Outcome {
-    let (start, mut seen) = (Instant::now(), BTreeSet::new());
-    while start.elapsed() < Duration::from_millis(if seen.len() < 2 { 3000 } else { 500 }) {
+    // An emulator on a busy machine makes too few calls in that time to see both sides of a race.
+    const FEWEST_CALLS: u32 = 20;
+    let (start, mut seen, mut calls) = (Instant::now(), BTreeSet::new(), 0);
+    while start.elapsed() < Duration::from_millis(if seen.len() < 2 { 3000 } else { 500 })
+        || (seen.len() < 2 && calls < FEWEST_CALLS)
+    {
         seen.insert(describe(call()));
+        calls += 1;
     }
     value(Vec::from_iter(seen).join(" "))
 }
