@@ -121,7 +121,10 @@ fn debian_package(arch: Arch, binary: &Path, dist: &Path) -> Result<PathBuf> {
     let pages = root.join("usr/share/man/man1");
     fs::create_dir_all(&pages)?;
     shell::run(generate(arch, binary)?.arg("man").arg(&pages))?;
-    shell::run(Command::new("gzip").args(["-9", "--no-name", "--recursive"]).arg(&pages))?;
+    let (manuals, formats) = (root.join("usr/share/man"), root.join("usr/share/man/man5"));
+    fs::create_dir_all(&formats)?;
+    fs::rename(pages.join("jail-policy.5"), formats.join("jail-policy.5"))?;
+    shell::run(Command::new("gzip").args(["-9", "--no-name", "--recursive"]).arg(&manuals))?;
 
     let docs = root.join("usr/share/doc/agent-jail");
     let licences =
