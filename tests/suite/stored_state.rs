@@ -412,9 +412,7 @@ fn the_policies_show_every_key() {
 mod admin {
     use super::*;
 
-    #[test]
-    fn enforce_finds_its_files_and_restores_the_earlier_settings() {
-        let world = World::new();
+    fn enforced_by_the_first_release(world: &World) -> Vec<PathBuf> {
         let mut paths: Vec<PathBuf> = Vec::new();
         for entry in Entry::all(include_str!("../data/v1/enforce.jsonl")) {
             let name = entry.path().strip_prefix("/etc/").unwrap();
@@ -422,11 +420,35 @@ mod admin {
             world.as_root("chmod").arg(entry.0["mode"].as_str().unwrap()).arg(&path).ok();
             paths.push(path);
         }
+        paths
+    }
+
+    fn assert_removed(world: &World, mut paths: Vec<PathBuf>) {
         world.as_root("jail").args(["enforce", "remove"]).ok();
 
         let settings = Path::new("/etc/claude-code/managed-settings.json");
         paths.retain(|path| path.exists());
         assert_eq!(paths, [settings]);
         assert_eq!(world.read(settings), "{ \"model\":   \"of-the-administrator\" }\n");
+        assert!(!world.exists("/etc/jail") && !world.exists("/etc/gemini-cli"));
+    }
+
+    #[test]
+    fn enforce_finds_its_files_and_restores_the_earlier_settings() {
+        let world = World::new();
+        assert_removed(&world, enforced_by_the_first_release(&world));
+    }
+
+    #[test]
+    fn enforce_upgrades_its_files_and_still_restores_the_earlier_settings() {
+        let world = World::new();
+        let paths = enforced_by_the_first_release(&world);
+        let enforce = |action| world.as_root("jail").args(["enforce", action]).output();
+        assert!(enforce("status").exits(1).stdout.contains("is from an earlier release"));
+        enforce("install").ok();
+        enforce("status").ok();
+        let settings = world.read("/etc/claude-code/managed-settings.json");
+        assert_eq!(settings.matches("verify || exit 2").count(), 2, "{settings}");
+        assert_removed(&world, paths);
     }
 }

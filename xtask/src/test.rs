@@ -53,7 +53,9 @@ const NPM: &[&str] = &[
 const MODES: [&str; 2] = ["namespaces", "landlock"];
 
 /// Slow tests that gain little from a second run as root.
-const FOR_A_USER_ONLY: [&str; 13] = [
+const FOR_A_USER_ONLY: [&str; 15] = [
+    "admin::audit_control",
+    "admin::enforce_switches",
     "agents::launch",
     "tools::agents",
     "tools::asking",

@@ -2,19 +2,20 @@
 //! wrapper.
 
 use crate::account::Account;
-use crate::enforce::installation::Installation;
+use crate::enforce::installation::{AgentVerdict, Installation};
 use crate::enforce::managed_policy::{self, UnreadablePolicy};
-use crate::enforce::{COMMANDS_WITHOUT_HOOKS, Role, SHIMS};
+use crate::enforce::shells::{self, SHIMS};
+use crate::enforce::{Role, installed_agents};
 use crate::evidence::Evidence;
 use crate::report::{Finding, examples, list};
 use crate::{inspect, root_access};
 use jail_spec::text::printable;
-use jail_sys::search_path;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 const INSTALL: &str = "as root: jail enforce install";
-const MEND: &str = "work as a user who isn't root, and have root run: jail enforce install";
+const MEND: &str =
+    "work as a user who isn't root; have root mend these, and run: jail enforce install";
 
 struct User {
     account: Account,
@@ -84,20 +85,21 @@ pub fn lifted_protections(lifted: &[String]) -> Option<Finding> {
     (!lifted.is_empty()).then(|| Finding::warn("unprotected", evidence, remedy))
 }
 
-/// What is wrong with the installed files of one role. The text is empty if nothing is.
-fn faults(user: &User, installed: &Installation, role: Role) -> String {
-    let files = installed.files.iter().filter(|file| file.role == role);
+/// What is wrong with the files in these roles. The text is empty if nothing is.
+fn faults(user: &User, installed: &Installation, has_role: fn(Role) -> bool) -> String {
     let mut faults = Vec::new();
-    for file in files.clone() {
-        if let Some(fault) = &file.fault {
-            faults.push(format!("{} {fault}", printable(&file.path)));
+    let mut sound = Vec::new();
+    for file in installed.files.iter().filter(|file| has_role(file.role)) {
+        match &file.fault {
+            Some(fault) => faults.push(format!("{} {fault}", printable(&file.path))),
+            None => sound.push(&file.path),
         }
     }
-    let editable = user.changeable(files.map(|file| &file.path));
+    let editable = user.changeable(sound);
     if !editable.is_empty() {
         faults.push(format!("you can edit {editable}"));
     }
-    list(faults)
+    faults.join("; ")
 }
 
 fn agents(user: &User, installed: Option<&Installation>) -> Finding {
@@ -109,21 +111,22 @@ fn agents(user: &User, installed: Option<&Installation>) -> Finding {
             INSTALL,
         );
     };
-    let faults = faults(user, installed, Role::Hook);
-    let mut folders = search_path::absolute_folders();
-    folders.retain(|folder| folder != Path::new(SHIMS));
-    let is_installed = |name: &&str| {
-        search_path::candidates(name.as_ref(), &folders).iter().any(|path| path.is_file())
-    };
-    let unhooked = list(COMMANDS_WITHOUT_HOOKS.into_iter().filter(is_installed));
+    let faults = faults(user, installed, |role| matches!(role, Role::Agent(_) | Role::AllAgents));
+    let mut open = Vec::new();
+    for agent in installed_agents() {
+        if let AgentVerdict::Open(switch) = installed.verdict(agent) {
+            open.push(format!("{}: {switch}", agent.command()));
+        }
+    }
     if !faults.is_empty() {
-        Finding::warn(ID, faults, MEND)
-    } else if !unhooked.is_empty() {
-        let evidence =
-            format!("these have no managed settings, and run by their full path: {unhooked}");
-        Finding::warn(ID, evidence, "uninstall them, or accept the shim as a default")
+        open.insert(0, faults);
+        Finding::warn(ID, open.join("; "), MEND)
+    } else if !open.is_empty() {
+        let remedy = "see `jail enforce status` outside a jail; uninstall an agent that stays open, \
+                      or accept its shim as a default";
+        Finding::warn(ID, open.join("; "), remedy)
     } else {
-        Finding::pass(ID, "managed settings make agents refuse their tools outside a jail")
+        Finding::pass(ID, "no known switch lets an installed agent work outside a jail")
     }
 }
 
@@ -133,11 +136,23 @@ fn alias(user: &User, installed: Option<&Installation>) -> Finding {
         let evidence = "you start jail yourself, or by an alias in your own rc files";
         return Finding::warn(ID, evidence, INSTALL);
     };
-    let faults = faults(user, installed, Role::Shim);
-    if faults.is_empty() {
-        Finding::pass(ID, format!("you can't edit the shims in {SHIMS}"))
-    } else {
+    let faults = faults(user, installed, |role| role == Role::Shim);
+    let ahead = list(shells::ahead_of_shims().iter().map(printable));
+    if !ahead.is_empty() {
+        let mut evidence = format!("this PATH finds {ahead} before any shim");
+        if !faults.is_empty() {
+            evidence = format!("{evidence}; {faults}");
+        }
+        let remedy =
+            format!("run the audit from a new shell outside a jail, or put {SHIMS} first on PATH");
+        Finding::warn(ID, evidence, &remedy)
+    } else if !faults.is_empty() {
         Finding::warn(ID, faults, MEND)
+    } else {
+        Finding::pass(
+            ID,
+            format!("no agent comes before the shims in {SHIMS}, and you can't edit them"),
+        )
     }
 }
 

@@ -1,10 +1,13 @@
 //! Tests that play the administrator or start containers, so the suite must be started as root.
 
 mod audit;
+mod audit_control;
 mod container_tools;
 mod containers;
 mod doctor;
 mod enforce;
+mod enforce_shells;
+mod enforce_switches;
 mod feature;
 mod hosts;
 mod large_tools;

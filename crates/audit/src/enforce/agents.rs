@@ -1,20 +1,54 @@
-//! What each agent needs in order to refuse work outside a jail.
+//! The agents, and what each one's managed settings need in order to refuse work outside a jail.
 
 use jail_spec::text::shell_word;
 use serde_json::{Value, json};
-use std::path::{Path, PathBuf};
-
-pub const SHIMS: &str = "/etc/jail/bin";
-pub const PROGRAM_MODE: u32 = 0o755;
-pub const DATA_MODE: u32 = 0o644;
+use std::path::Path;
 
 /// How every hook ends. Agents block on status 2 only, so a missing binary must give that too.
 const HOOK_END: &str = " verify || exit 2";
-const PLUGIN: &str = "/etc/jail/opencode-plugin.js";
+pub const CLAUDE_SETTINGS: &str = "/etc/claude-code/managed-settings.json";
+pub const CLAUDE_HELPER: &str = "/etc/jail/claude-policy-helper";
+pub const GEMINI_SETTINGS: &str = "/etc/gemini-cli/settings.json";
+pub const OPENCODE_SETTINGS: &str = "/etc/opencode/opencode.json";
+pub const OPENCODE_PLUGIN: &str = "/etc/jail/opencode-plugin.js";
+/// opencode replaces this key with the file's text. That is `enabled_providers` outside a jail,
+/// and the text of a mask inside, which it ignores as an unknown key.
+pub const OPENCODE_KEY: &str = "{file:/etc/jail/opencode-key}";
 
-const COMMANDS_WITH_HOOKS: [&str; 6] =
-    ["claude", "codex", "gemini", "opencode", "cursor-agent", "copilot"];
-pub const COMMANDS_WITHOUT_HOOKS: [&str; 1] = ["aider"];
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Agent {
+    Claude,
+    Codex,
+    Gemini,
+    Opencode,
+    Cursor,
+    Copilot,
+    Aider,
+}
+
+impl Agent {
+    pub const ALL: [Agent; 7] = [
+        Agent::Claude,
+        Agent::Codex,
+        Agent::Gemini,
+        Agent::Opencode,
+        Agent::Cursor,
+        Agent::Copilot,
+        Agent::Aider,
+    ];
+
+    pub fn command(self) -> &'static str {
+        match self {
+            Agent::Claude => "claude",
+            Agent::Codex => "codex",
+            Agent::Gemini => "gemini",
+            Agent::Opencode => "opencode",
+            Agent::Cursor => "cursor-agent",
+            Agent::Copilot => "copilot",
+            Agent::Aider => "aider",
+        }
+    }
+}
 
 /// One change to a settings file, at a path of keys.
 pub enum Edit {
@@ -24,10 +58,14 @@ pub enum Edit {
     Set(&'static [&'static str], Value),
     /// A key that the file must have, with any value. Others' entries may come to need it too.
     Fill(&'static [&'static str], Value),
+    /// A value that gives way to the administrator's own. It is always taken back, because it may
+    /// name a file that goes with it.
+    Offer(&'static [&'static str], Value),
 }
 
 /// An agent's machine-wide settings file, which the administrator may be using too.
 pub struct ManagedSettings {
+    pub agent: Agent,
     pub path: &'static str,
     pub edits: Vec<Edit>,
 }
@@ -35,7 +73,7 @@ pub struct ManagedSettings {
 /// Whether a list item is one that `enforce` put there, for whichever binary.
 pub fn is_ours(item: &Value) -> bool {
     match item {
-        Value::String(text) => text.ends_with(HOOK_END) || text.ends_with(PLUGIN),
+        Value::String(text) => text.ends_with(HOOK_END) || text.ends_with(OPENCODE_PLUGIN),
         Value::Array(items) => !items.is_empty() && items.iter().all(is_ours),
         Value::Object(map) => {
             ["hooks", "command", "bash"].iter().any(|key| map.get(*key).is_some_and(is_ours))
@@ -45,21 +83,27 @@ pub fn is_ours(item: &Value) -> bool {
 }
 
 pub fn managed_settings(binary: &Path) -> Vec<ManagedSettings> {
-    use Edit::{Append, Fill, Set};
+    use Edit::{Append, Fill, Offer, Set};
     let command = format!("{}{HOOK_END}", shell_word(binary));
     // With no matcher, a hook applies to every tool.
     let group = || json!({ "hooks": [{ "type": "command", "command": command }] });
-    let file = |path, edits| ManagedSettings { path, edits };
+    let file = |agent, path, edits| ManagedSettings { agent, path, edits };
     vec![
         file(
-            "/etc/claude-code/managed-settings.json",
+            Agent::Claude,
+            CLAUDE_SETTINGS,
             vec![
                 Append(&["hooks", "UserPromptSubmit"], group()),
                 Append(&["hooks", "PreToolUse"], group()),
                 Set(&["disableAllHooks"], json!(false)),
+                // Claude Code hands each hook's command to this program, which need not run it.
+                Offer(&["env", "CLAUDE_CODE_SHELL_PREFIX"], json!("")),
+                // A blocked prompt exits 0, whereas a helper that fails stops the start.
+                Offer(&["policyHelper"], json!({ "path": CLAUDE_HELPER })),
             ],
         ),
         file(
+            Agent::Codex,
             "/etc/codex/requirements.toml",
             vec![
                 Set(&["features", "hooks"], json!(true)),
@@ -68,7 +112,8 @@ pub fn managed_settings(binary: &Path) -> Vec<ManagedSettings> {
             ],
         ),
         file(
-            "/etc/gemini-cli/settings.json",
+            Agent::Gemini,
+            GEMINI_SETTINGS,
             vec![
                 Append(&["hooks", "BeforeAgent"], group()),
                 Append(&["hooks", "BeforeTool"], group()),
@@ -76,14 +121,18 @@ pub fn managed_settings(binary: &Path) -> Vec<ManagedSettings> {
             ],
         ),
         file(
-            "/etc/opencode/opencode.json",
+            Agent::Opencode,
+            OPENCODE_SETTINGS,
             vec![
                 // opencode tries to write this key into any file that lacks it.
                 Fill(&["$schema"], json!("https://opencode.ai/config.json")),
-                Append(&["plugin"], json!(format!("file://{PLUGIN}"))),
+                Append(&["plugin"], json!(format!("file://{OPENCODE_PLUGIN}"))),
+                // `--pure` leaves the plugin out, so outside a jail there is no model either.
+                Offer(&[OPENCODE_KEY], json!([])),
             ],
         ),
         file(
+            Agent::Cursor,
             "/etc/cursor/hooks.json",
             vec![
                 Fill(&["version"], json!(1)),
@@ -92,6 +141,7 @@ pub fn managed_settings(binary: &Path) -> Vec<ManagedSettings> {
             ],
         ),
         file(
+            Agent::Copilot,
             "/etc/github-copilot/policy.d/jail.json",
             vec![
                 Fill(&["version"], json!(1)),
@@ -100,67 +150,3 @@ pub fn managed_settings(binary: &Path) -> Vec<ManagedSettings> {
         ),
     ]
 }
-
-/// What a file does for the enforcement.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    /// It makes an agent refuse work outside a jail.
-    Hook,
-    /// It makes the agent's command start a jail.
-    Shim,
-}
-
-/// A file that is wholly ours.
-pub struct GeneratedFile {
-    pub path: PathBuf,
-    pub text: String,
-    pub mode: u32,
-    pub role: Role,
-}
-
-pub fn generated_files(binary: &Path) -> Vec<GeneratedFile> {
-    let file = |path: &str, text, mode, role| GeneratedFile { path: path.into(), text, mode, role };
-    let mut files = Vec::new();
-    for name in COMMANDS_WITH_HOOKS.iter().chain(&COMMANDS_WITHOUT_HOOKS) {
-        files.push(file(&format!("{SHIMS}/{name}"), shim(binary, name), PROGRAM_MODE, Role::Shim));
-    }
-    files.push(file("/etc/profile.d/zz-jail.sh", posix_profile(), DATA_MODE, Role::Shim));
-    files.push(file("/etc/fish/conf.d/jail.fish", fish_profile(), DATA_MODE, Role::Shim));
-    files.push(file(PLUGIN, plugin(binary), DATA_MODE, Role::Hook));
-    files
-}
-
-/// opencode has no command hooks, so a plugin asks for it.
-fn plugin(binary: &Path) -> String {
-    include_str!("opencode-plugin.js")
-        .replace("JAIL_BINARY", &json!(binary.to_string_lossy()).to_string())
-}
-
-fn shim(binary: &Path, command: &str) -> String {
-    include_str!("shim.sh")
-        .replace("AGENT_NAME", command)
-        .replace("JAIL_BINARY", &shell_word(binary))
-}
-
-fn posix_profile() -> String {
-    format!(
-        "# Written by `jail enforce`. Puts the agents' shims first on PATH.\n\
-         case \"$PATH\" in {SHIMS}:*) ;; *) export PATH=\"{SHIMS}:$PATH\" ;; esac\n"
-    )
-}
-
-fn fish_profile() -> String {
-    format!(
-        "# Written by `jail enforce`. Puts the agents' shims first on PATH.\n\
-         test \"$PATH[1]\" = {SHIMS}; or set -gx PATH {SHIMS} $PATH\n"
-    )
-}
-
-pub const CEILING: &str = "\
-# Written by `jail enforce`, because no other managed file bounds the risks. An accepted risk opens
-# one half of the jail. To allow some, set `ceiling.risks` in a file of your own and install again.
-version = 1
-
-[ceiling]
-risks = []
-";

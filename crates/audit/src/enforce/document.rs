@@ -3,12 +3,14 @@
 
 use super::agents::{Edit, is_ours};
 use crate::error::ContentError;
+use crate::inspect;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 use std::ops::Range;
+use std::path::Path;
 use toml_edit::{DocumentMut, Item, TableLike};
 
-const BYTE_ORDER_MARK: &str = "\u{feff}";
+pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -17,8 +19,12 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn of(path: &str) -> Self {
-        if path.ends_with(".toml") { Format::Toml } else { Format::Json }
+    pub fn of(path: impl AsRef<Path>) -> Self {
+        if path.as_ref().extension().is_some_and(|ending| ending == "toml") {
+            Format::Toml
+        } else {
+            Format::Json
+        }
     }
 
     pub fn parse(self, text: &str) -> Result<Value, ContentError> {
@@ -67,7 +73,12 @@ fn toml_error(text: &str, span: Option<Range<usize>>) -> ContentError {
     ContentError::Toml { line: before.matches('\n').count() + 1 }
 }
 
-fn get<'a>(root: &'a Value, keys: &[&str]) -> Option<&'a Value> {
+/// `None` if the file is absent or can't be parsed, which is reported elsewhere.
+pub fn load(path: &Path) -> Option<Value> {
+    Format::of(path).parse(&inspect::read_start(path).ok()?).ok()
+}
+
+pub fn get<'a>(root: &'a Value, keys: &[&str]) -> Option<&'a Value> {
     keys.iter().try_fold(root, |value, key| value.get(key))
 }
 
@@ -77,7 +88,7 @@ pub fn holds(root: &Value, edit: &Edit) -> bool {
             get(root, keys).and_then(Value::as_array).is_some_and(|items| items.contains(item))
         }
         Edit::Set(keys, value) => get(root, keys) == Some(value),
-        Edit::Fill(keys, _) => get(root, keys).is_some(),
+        Edit::Fill(keys, _) | Edit::Offer(keys, _) => get(root, keys).is_some(),
     }
 }
 
@@ -93,7 +104,7 @@ pub fn add(format: Format, text: &str, edits: &[Edit]) -> Result<String, Content
                     needed: value.clone(),
                 });
             }
-            Edit::Set(keys, value) | Edit::Fill(keys, value) => {
+            Edit::Set(keys, value) | Edit::Fill(keys, value) | Edit::Offer(keys, value) => {
                 format.edit(&text, keys, &Change::Set(value))?
             }
         };
@@ -117,8 +128,13 @@ pub fn subtract(
     let original = format.parse(original)?;
     let mut text = text.to_owned();
     for edit in edits {
-        let (Edit::Append(keys, _) | Edit::Set(keys, _)) = edit else { continue };
+        let (Edit::Append(keys, _) | Edit::Set(keys, _) | Edit::Offer(keys, _)) = edit else {
+            continue;
+        };
         let root = format.parse(&text)?;
+        if matches!(edit, Edit::Offer(_, value) if get(&root, keys) == Some(value)) {
+            text = format.edit(&text, keys, &Change::Drop)?;
+        }
         let items = get(&root, keys).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
         for (index, _) in items.iter().enumerate().rev().filter(|(_, item)| is_ours(item)) {
             text = format.edit(&text, keys, &Change::DropItem(index))?;
@@ -244,7 +260,7 @@ mod tests {
             "",
             "\u{feff}{\r\n  // kept\r\n  \"model\": \"m\"\r\n}\r\n",
             r#"{"hooks":{"PreToolUse":[{"matcher":"Bash","hooks":[{"command":"lint"}]}]}}"#,
-            r#"{"disableAllHooks":false,"hooks":{}}"#,
+            r#"{"disableAllHooks":false,"hooks":{},"env":{"A":"b"},"policyHelper":{"path":"/own"}}"#,
         ];
         let toml = [
             "",

@@ -1,9 +1,12 @@
 //! Installs and removes the shims, the hooks and the ceiling. This runs as root.
 
-use super::agents::{self, DATA_MODE, ManagedSettings, PROGRAM_MODE};
+use super::agents::{self, ManagedSettings};
+use super::blockers::Blocker;
 use super::document::{self, Format};
+use super::generated;
 use super::managed_policy::{self, UnreadablePolicy};
-use super::store::{self, InstallRecord, RemovalRecord, SettingsChange};
+use super::shells::{RC_FILES, RC_LINE};
+use super::store::{self, DATA_MODE, InstallRecord, PROGRAM_MODE, RemovalRecord, SettingsChange};
 use crate::error::{AuditError, ContentError};
 use jail_policy::Policy;
 use jail_spec::text::printable;
@@ -36,6 +39,13 @@ impl ChangeList {
         }
         Ok(())
     }
+
+    fn remove_blockers(&mut self, blockers: &[Blocker]) -> Result<(), AuditError> {
+        for blocker in blockers.iter().filter(|blocker| !blocker.is_taken()) {
+            self.remove_file(blocker.path())?;
+        }
+        Ok(())
+    }
 }
 
 struct PlannedWrite {
@@ -61,8 +71,20 @@ pub fn install() -> Result<ChangeList, AuditError> {
             .map_err(AuditError::system("read jail's own binary"))?;
         writes.push(PlannedWrite::new(BINARY_COPY, content, PROGRAM_MODE));
     }
-    for file in agents::generated_files(&binary) {
+    let (blockers, left_out): (Vec<_>, Vec<_>) = Blocker::ALL.into_iter().partition(|it| it.fits());
+    // The masks come before the blockers, and both before the settings that name them.
+    for file in generated::files(&binary, &blockers) {
         writes.push(PlannedWrite::new(file.path, file.text, file.mode));
+    }
+    for blocker in &blockers {
+        writes.push(PlannedWrite::new(blocker.path(), blocker.text(), DATA_MODE));
+    }
+    for path in RC_FILES.map(Path::new) {
+        let Some(mut text) = store::read(path)? else { continue };
+        if !text.contains(RC_LINE) {
+            text.push_str(RC_LINE);
+        }
+        writes.push(PlannedWrite::new(path, text, store::settings_mode(path)));
     }
     for settings in agents::managed_settings(&binary) {
         let path = settings.path;
@@ -75,9 +97,9 @@ pub fn install() -> Result<ChangeList, AuditError> {
     }
     let needs_ceiling = !administrator_bounds_risks()?;
     if needs_ceiling {
-        writes.push(PlannedWrite::new(CEILING_FILE, agents::CEILING, DATA_MODE));
+        writes.push(PlannedWrite::new(CEILING_FILE, generated::CEILING, DATA_MODE));
     }
-    let record = json!(InstallRecord { version: store::VERSION, binary });
+    let record = json!(InstallRecord { version: store::VERSION, binary, blockers });
     writes.push(PlannedWrite::new(store::INSTALL_RECORD, format!("{record}\n"), DATA_MODE));
 
     // This record is written first, so that `remove` can take back an interrupted install.
@@ -93,7 +115,8 @@ pub fn install() -> Result<ChangeList, AuditError> {
             changes.add("wrote", &path);
         }
     }
-    // An earlier install may have needed these two.
+    // An earlier install may have needed these.
+    changes.remove_blockers(&left_out)?;
     if !needs_ceiling {
         changes.remove_file(CEILING_FILE)?;
     }
@@ -109,6 +132,11 @@ pub fn remove() -> Result<ChangeList, AuditError> {
     for settings in agents::managed_settings(BINARY_COPY.as_ref()) {
         restored.push((Path::new(settings.path), without_our_entries(&settings, &removal)?));
     }
+    for path in RC_FILES.map(Path::new) {
+        if let Some(text) = store::read(path)? {
+            restored.push((path, Some(text.replace(RC_LINE, ""))));
+        }
+    }
     let mut changes = ChangeList::default();
     // The hooks go before the binary that they call, and the record of it all goes last.
     for (path, text) in restored {
@@ -121,7 +149,8 @@ pub fn remove() -> Result<ChangeList, AuditError> {
             changes.add("restored", path);
         }
     }
-    for file in agents::generated_files(BINARY_COPY.as_ref()) {
+    changes.remove_blockers(&Blocker::ALL)?;
+    for file in generated::files(BINARY_COPY.as_ref(), &[]) {
         changes.remove_file(file.path)?;
     }
     for path in [CEILING_FILE, BINARY_COPY, store::INSTALL_RECORD, store::REMOVAL_RECORD] {

@@ -2,21 +2,30 @@
 //! work anywhere else. Everything that it writes is under /etc.
 
 mod agents;
+mod blockers;
 mod document;
+mod fault;
+mod generated;
+mod homes;
+mod in_effect;
 mod install;
 pub mod installation;
 pub mod managed_policy;
+pub mod shells;
+mod status;
 mod store;
+mod switches;
 
-pub use agents::{COMMANDS_WITHOUT_HOOKS, Role, SHIMS};
+pub use generated::Role;
+pub use homes::installed_agents;
 
 use crate::error::AuditError;
 use crate::kernel::is_inside;
 use crate::output::print;
 use installation::Installation;
-use jail_spec::text::printable;
 use jail_sys::files::FileError;
 use rustix::fs::FlockOperation;
+use status::status;
 use std::fs::File;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,30 +64,4 @@ fn lock_as_root() -> Result<File, AuditError> {
     rustix::fs::flock(&lock, FlockOperation::LockExclusive)
         .map_err(AuditError::system("lock /etc"))?;
     Ok(lock)
-}
-
-fn status() -> Result<u8, AuditError> {
-    let Some(installation) = Installation::find() else {
-        print("not installed: agents work outside a jail\n")?;
-        print("to change that, as root: jail enforce install\n")?;
-        return Ok(1);
-    };
-    for file in &installation.files {
-        match &file.fault {
-            None => print(&format!("ok      {}\n", printable(&file.path)))?,
-            Some(fault) => print(&format!("BROKEN  {} {fault}\n", printable(&file.path)))?,
-        }
-    }
-    let is_bounded = managed_policy::bounds_risks(&managed_policy::files()) == Ok(true);
-    if is_bounded {
-        print("ok      a ceiling bounds the risks\n")?;
-    } else {
-        print("BROKEN  no ceiling bounds the risks\n")?;
-    }
-    if is_bounded && installation.is_intact() {
-        print("installed\n")?;
-        return Ok(0);
-    }
-    print("partly installed; mend the owners and modes, then as root: jail enforce install\n")?;
-    Ok(1)
 }

@@ -1,6 +1,6 @@
 //! Writes root's files whole, and remembers what was there before.
 
-use super::agents::{DATA_MODE, PROGRAM_MODE};
+use super::blockers::Blocker;
 use crate::account::UNMAPPED_ID;
 use crate::error::{AuditError, ContentError};
 use crate::inspect;
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -16,7 +17,12 @@ use std::path::{Path, PathBuf};
 pub const INSTALL_RECORD: &str = "/etc/jail/enforce.json";
 /// What `remove` needs. It quotes the agents' settings, so only root may read it.
 pub const REMOVAL_RECORD: &str = "/etc/jail/enforce-undo.json";
-pub const VERSION: u32 = 1;
+/// Version 2 added the blockers, Claude Code's helper and the line in the shells' files. An earlier
+/// release refuses it, rather than remove only the part that it knows.
+pub const VERSION: u32 = 2;
+pub const READABLE_VERSIONS: RangeInclusive<u32> = 1..=VERSION;
+pub const PROGRAM_MODE: u32 = 0o755;
+pub const DATA_MODE: u32 = 0o644;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const FOLDER_MODE: u32 = 0o755;
@@ -27,6 +33,8 @@ const GROUP_OR_OTHERS_WRITE: u32 = 0o022;
 pub struct InstallRecord {
     pub version: u32,
     pub binary: PathBuf,
+    #[serde(default)]
+    pub blockers: Vec<Blocker>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -49,7 +57,9 @@ impl RemovalRecord {
             return Ok(RemovalRecord { version: VERSION, ..RemovalRecord::default() });
         };
         match serde_json::from_str::<RemovalRecord>(&text) {
-            Ok(record) if record.version == VERSION => Ok(record),
+            Ok(record) if READABLE_VERSIONS.contains(&record.version) => {
+                Ok(RemovalRecord { version: VERSION, ..record })
+            }
             _ => Err(ContentError::UnreadableRecord.at(REMOVAL_RECORD)),
         }
     }
