@@ -137,15 +137,21 @@ fn alias(user: &User, installed: Option<&Installation>) -> Finding {
         return Finding::warn(ID, evidence, INSTALL);
     };
     let faults = faults(user, installed, |role| role == Role::Shim);
-    let ahead = list(shells::ahead_of_shims().iter().map(printable));
-    if !ahead.is_empty() {
-        let mut evidence = format!("this PATH finds {ahead} before any shim");
+    let mut losses = Vec::new();
+    for program in shells::ahead_of_shims() {
+        losses.push(format!("this PATH finds {} before any shim", printable(program)));
+    }
+    for path in shells::aliasing_rc_files(&user.account.dirs().home) {
+        losses.push(format!("an alias in {} goes past a shim", printable(path)));
+    }
+    if !losses.is_empty() {
         if !faults.is_empty() {
-            evidence = format!("{evidence}; {faults}");
+            losses.push(faults);
         }
-        let remedy =
-            format!("run the audit from a new shell outside a jail, or put {SHIMS} first on PATH");
-        Finding::warn(ID, evidence, &remedy)
+        let remedy = format!(
+            "remove any such alias, and put {SHIMS} first on PATH, as a new shell outside a jail does"
+        );
+        Finding::warn(ID, losses.join("; "), &remedy)
     } else if !faults.is_empty() {
         Finding::warn(ID, faults, MEND)
     } else {

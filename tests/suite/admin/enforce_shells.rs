@@ -1,7 +1,7 @@
 //! The shims win in each shell, whatever the user's own files put first on `PATH`.
 
-use super::enforce::{enforce, status_says};
-use super::{Report, claude_world};
+use super::claude_world;
+use super::enforce::{audit, enforce, status_says};
 use jail_tests::World;
 use jail_tests::fixtures::Model;
 
@@ -91,23 +91,28 @@ fn a_shim_that_loses_is_reported() {
     world.script("~/.local/bin/claude", STAND_IN);
     world.prepend_path("/etc/jail/bin");
     world.prepend_path("~/.local/bin");
-    let audit = || Report::of(world.alone().args(["jail", "audit", "--json", "--", "jail", "--"]));
-    audit().has("alias", "warn", "you start jail yourself");
+    audit(&world).has("alias", "warn", "you start jail yourself");
     enforce(&world, "install").ok();
     assert_eq!(world.outside("claude").ok(), "ran-free");
-    audit().has("alias", "warn", "/home/tester/.local/bin/claude before any shim");
+    audit(&world).has("alias", "warn", "/home/tester/.local/bin/claude before any shim");
 
     world.prepend_path("/etc/jail/bin");
     assert_eq!(world.outside("claude").ok(), "ran-jailed");
+    world.write("~/.bashrc", "alias claude=\"$HOME/.local/bin/claude\"\n");
+    let typed = || world.alone().args(["setsid", "--wait", "bash", "-ic", "claude"]).ok();
+    assert_eq!(typed(), "ran-free");
+    audit(&world).has("alias", "warn", "an alias in /home/tester/.bashrc");
+    world.write("~/.bashrc", "alias claude='/opt/jail/bin/jail -- claude'\n");
+    assert_eq!(typed(), "ran-jailed");
     match world.uid() {
-        0 => audit().has("alias", "warn", "you can edit"),
-        _ => audit().has("alias", "pass", "no agent comes before the shims"),
+        0 => audit(&world).has("alias", "warn", "you can edit"),
+        _ => audit(&world).has("alias", "pass", "no agent comes before the shims"),
     };
 
     // This is what a zsh that is installed later leaves.
     world.etc("zsh/zshenv", "# Debian's own\n");
     let fault = "/etc/zsh/zshenv doesn't lead its shell to the shims";
-    audit().has("alias", "warn", fault);
+    audit(&world).has("alias", "warn", fault);
     status_says(&world, 1, fault);
     assert_eq!(enforce(&world, "install").ok(), "wrote /etc/zsh/zshenv");
 }

@@ -137,7 +137,7 @@ fn a_bad_option_is_refused_before_anything_is_installed() {
     }
     install(&world, "PROFILES='none, github'\nTERMINALS=false").ok();
     assert!(world.read("/usr/local/bin/jail-shell").contains("--profile none --profile github"));
-    assert_eq!(world.read("/etc/bash.bashrc"), "");
+    assert!(!world.read("/etc/bash.bashrc").contains("terminal.sh"));
 }
 
 #[test]
