@@ -193,10 +193,20 @@ fn policy(user: &User) -> Finding {
     } else if !allowed.is_empty() {
         let allowed = list(allowed.iter().map(ToString::to_string));
         Finding::warn(ID, format!("the ceiling lets you accept {allowed}"), REMEDY)
-    } else if ceilings.iter().any(|ceiling| ceiling.hosts.is_some()) {
-        Finding::pass(ID, "the ceiling lets you accept no risk, and bounds the hosts")
     } else {
-        Finding::pass(ID, "the ceiling lets you accept no risk; you may still add single hosts")
+        let is_open = |is_set: fn(&jail_policy::Ceiling) -> bool| !ceilings.iter().any(is_set);
+        let keys = [
+            ("hosts", is_open(|it| it.hosts.is_some())),
+            ("host_ports", is_open(|it| it.host_ports.is_some())),
+            ("read", is_open(|it| it.read.is_some())),
+            ("write", is_open(|it| it.write.is_some())),
+            ("reveal", is_open(|it| it.reveal.is_some())),
+            ("credentials", is_open(|it| it.credentials.is_some())),
+            ("profiles", is_open(|it| it.profiles.is_some())),
+        ];
+        let open = list(keys.iter().filter(|(_, is_open)| *is_open).map(|(key, _)| key));
+        let rest = if open.is_empty() { String::new() } else { format!("; it sets no bound on {open}") };
+        Finding::pass(ID, format!("the ceiling lets you accept no risk{rest}"))
     }
 }
 
