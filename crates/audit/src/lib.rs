@@ -25,6 +25,7 @@ mod persistence;
 mod project_secrets;
 mod report;
 mod root_access;
+mod run_policy;
 mod secrets;
 mod sockets;
 mod surroundings;
@@ -35,6 +36,7 @@ mod writable;
 pub use enforce::{Enforce, enforce};
 pub use error::{AuditError, ContentError, WrapperEnding};
 pub use kernel::is_inside;
+pub use run_policy::RunPolicy;
 pub use wrapper::probe;
 
 use evidence::Evidence;

@@ -72,6 +72,8 @@ pub enum Request {
     /// A conversation with the project's remote. After a grant, git's own bytes go out. What comes
     /// back is pieces, each after its length in four bytes, and after an empty one the last answer.
     Git(SshRemote, Service),
+    /// What `jail audit` needs of this run's policy, which follows the answer.
+    Policy,
 }
 
 /// Each text is printable.

@@ -9,6 +9,7 @@ use crate::grants::{self, check_bounds, covers};
 use crate::supervisor::baselines::Baselines;
 use crate::supervisor::egress::Egress;
 use crate::supervisor::error::Error;
+use jail_audit::RunPolicy;
 use jail_launcher::{Init, OvermountWatcher};
 use jail_policy::Risk;
 use jail_resolve::Specs;
@@ -80,6 +81,10 @@ impl<'a> LiveGrants<'a> {
 
     pub fn rules(&self) -> &WriteRules {
         &self.rules
+    }
+
+    pub fn run_policy(&self) -> RunPolicy {
+        RunPolicy::new(self.specs.mechanisms.mode, self.specs.policy, &self.rules, &self.made)
     }
 
     pub fn is_in_force(&self, grant: &Grant) -> bool {

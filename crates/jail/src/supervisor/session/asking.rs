@@ -131,6 +131,9 @@ impl Session<'_, '_> {
                 return Err(Error::OutOfTurn("the egress process").into());
             }
             Request::Log => Ok(self.reporter.refusals().to_vec()),
+            Request::Policy => {
+                jail_sys::frames::encode(&self.grants.run_policy()).map_err(|why| why.to_string())
+            }
             Request::HasImage => {
                 self.pastes.look().map(|()| Vec::new()).map_err(|why| why.to_string())
             }
