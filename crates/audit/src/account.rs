@@ -2,6 +2,7 @@
 //! contact its daemons.
 
 use crate::inspect::{self, STICKY};
+use crate::kernel;
 use jail_policy::Dirs;
 use rustix::fs::Access;
 use std::fs::Metadata;
@@ -23,7 +24,7 @@ pub struct Account {
 
 impl Account {
     pub fn current() -> Self {
-        let uid = rustix::process::getuid().as_raw();
+        let uid = if kernel::stands_in_for_root() { 0 } else { rustix::process::getuid().as_raw() };
         let mut account =
             Account { uid, name: None, home: None, gids: Vec::new(), groups: Vec::new() };
         for row in read_table("/etc/passwd") {

@@ -1,12 +1,13 @@
 //! Everything that can be learnt from inside a sandbox.
 
 use crate::error::AuditError;
-use crate::host::{HostFacts, HostFile};
+use crate::host::HostFacts;
 use crate::kernel::Confinement;
 use crate::network::{self, NetworkEvidence};
 use crate::report::{Finding, Verdict, worst};
+use crate::run_policy::RunPolicy;
 use crate::surroundings::Surroundings;
-use crate::writable::{self, Writability};
+use crate::writable::Writability;
 use crate::{mounts, persistence, project_secrets, secrets, sockets};
 use jail_spec::text::printable;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,8 @@ pub struct Evidence {
     /// This is a jail with no mount namespace of its own.
     pub shares_host_mounts: bool,
     pub is_unconfined: bool,
+    /// The entries of a jail's own policy that lift a protection at a risk.
+    pub lifted: Option<Vec<String>>,
     kernel: Vec<Finding>,
     filesystem: Vec<Finding>,
     pub network: NetworkEvidence,
@@ -27,9 +30,9 @@ pub struct Evidence {
 
 impl Evidence {
     /// `host` is given when this process is the probe inside a wrapper.
-    pub fn gather(host: Option<&HostFacts>) -> Result<Self, AuditError> {
+    pub fn gather(host: Option<&HostFacts>, run: Option<RunPolicy>) -> Result<Self, AuditError> {
         let confinement = Confinement::examine(host.map(|host| &host.namespaces));
-        let surroundings = Surroundings::find(host, confinement.is_jail)?;
+        let surroundings = Surroundings::find(host, confinement.is_jail, run)?;
         let shares_host_mounts = surroundings.shares_host_mounts;
         let writes = persistence::examine(&surroundings);
 
@@ -39,8 +42,8 @@ impl Evidence {
         contents.push(mounts::examine(&surroundings));
 
         let mut open_wrapper_files = Vec::new();
-        for path in host.iter().flat_map(|host| &host.wrapper_files).map(HostFile::path) {
-            if surroundings.reaches_host(path) && writable::try_write(path) == Writability::Open {
+        for path in host.iter().flat_map(|host| &host.wrapper_files) {
+            if persistence::try_path(&surroundings, path) == Some(Writability::Open) {
                 open_wrapper_files.push(printable(path));
             }
         }
@@ -48,6 +51,10 @@ impl Evidence {
             is_jail: confinement.is_jail,
             shares_host_mounts,
             is_unconfined: confinement.is_absent() && worst(&writes.findings) == Verdict::Fail,
+            lifted: surroundings
+                .run
+                .as_ref()
+                .map(|run| run.lifted.iter().map(ToString::to_string).collect()),
             kernel: confinement.findings(writes.refused_by_rule.as_deref(), shares_host_mounts),
             filesystem: writes.findings,
             network: network::examine(&surroundings),

@@ -41,6 +41,11 @@ pub fn find_program(name: &OsStr) -> Option<PathBuf> {
     std::path::absolute(program).ok()
 }
 
+/// Unlike `Path::join`, this adds no slash if `rest` is empty, which would make a file a folder.
+pub fn join(top: &Path, rest: &Path) -> PathBuf {
+    top.iter().chain(rest).collect()
+}
+
 /// The same paths in the same order, each once.
 pub fn unique(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
     let mut seen = HashSet::new();
@@ -87,10 +92,11 @@ impl FileIdentity {
     }
 
     /// A virtual machine's shared folder has a device number of its own, but keeps the rest.
-    pub fn is_at(&self, path: &Path) -> bool {
-        FileIdentity::of(path).is_some_and(|other| {
-            self.inode == other.inode
-                && (self.device == other.device || self.changed == other.changed)
-        })
+    pub fn is_same(self, other: Self) -> bool {
+        self.inode == other.inode && (self.device == other.device || self.changed == other.changed)
+    }
+
+    pub fn is_at(self, path: &Path) -> bool {
+        FileIdentity::of(path).is_some_and(|other| self.is_same(other))
     }
 }

@@ -34,6 +34,9 @@ const DANGEROUS_CAPABILITIES: [Capability; 6] = [
     Capability::CAP_DAC_READ_SEARCH,
 ];
 
+/// All that a jail keeps when root runs the command as the project's owner.
+const KEPT_BY_ROOT: Capability = Capability::CAP_DAC_OVERRIDE;
+
 /// Whether this process is inside a jail. Outside, that takes one system call.
 pub fn is_inside() -> bool {
     if !jail_sys::mark::is_answered() {
@@ -42,8 +45,16 @@ pub fn is_inside() -> bool {
     let status = own_status();
     procfs::field(&status, "NoNewPrivs", DECIMAL) == Some(1)
         && has_seccomp_filter(&status)
-        && procfs::field(&status, "CapEff", HEXADECIMAL) == Some(0)
-        && procfs::field(&status, "CapPrm", HEXADECIMAL) == Some(0)
+        && [0, KEPT_BY_ROOT.bitmask()].map(Some).contains(&procfs::field(
+            &status,
+            "CapPrm",
+            HEXADECIMAL,
+        ))
+}
+
+/// Whether root started this jail on another user's project, so that it runs as that user.
+pub fn stands_in_for_root() -> bool {
+    is_inside() && caps::has_cap(None, CapSet::Permitted, KEPT_BY_ROOT).unwrap_or(false)
 }
 
 /// If `/proc` can't be read, the text is empty and no confinement is claimed.
@@ -174,6 +185,10 @@ impl Confinement {
         let dangerous = list(dangerous.map(Capability::to_string));
         if !dangerous.is_empty() {
             Finding::fail(ID, format!("holds {dangerous}, which undo the walls"), REMEDY)
+        } else if stands_in_for_root() {
+            let evidence = "root started it, so it runs as the project's owner and holds \
+                CAP_DAC_OVERRIDE: Landlock and the gate bound it, and file modes don't";
+            Finding::warn(ID, evidence, "start jail as the project's owner")
         } else if !held.is_empty() {
             let mut names: Vec<String> = held.iter().map(Capability::to_string).collect();
             names.sort();

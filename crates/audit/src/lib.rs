@@ -26,8 +26,10 @@ mod project_secrets;
 mod report;
 mod root_access;
 mod run_policy;
+mod search;
 mod secrets;
 mod sockets;
+mod stray_secrets;
 mod surroundings;
 mod targets;
 mod wrapper;
@@ -40,26 +42,39 @@ pub use run_policy::RunPolicy;
 pub use wrapper::probe;
 
 use evidence::Evidence;
-use report::Report;
+use report::{Report, Verdict};
 use std::ffi::OsString;
 use std::io::{self, Write};
 
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub json: bool,
+    /// Whether "warn" counts as a failure.
+    pub strict: bool,
+}
+
 /// Examines this process's surroundings, or else what `wrapper` makes. 1 if any verdict is "fail".
 ///
-/// `lifted` names the entries of the user's policy that lift a protection at a risk.
-pub fn audit(json: bool, wrapper: &[OsString], lifted: &[String]) -> Result<u8, AuditError> {
+/// `lifted` names the entries of the user's policy that lift a protection at a risk. `run` is the
+/// policy of the jail around this process.
+pub fn audit(
+    Options { json, strict }: Options,
+    wrapper: &[OsString],
+    lifted: &[String],
+    run: Option<RunPolicy>,
+) -> Result<u8, AuditError> {
     let evidence = match wrapper.split_first() {
         Some((program, arguments)) => wrapper::gather_through(program, arguments)?,
-        None => Evidence::gather(None)?,
+        None => Evidence::gather(None, run)?,
     };
     let mut control = control::examine(&evidence, wrapper.first().map(OsString::as_os_str));
     if evidence.is_jail || evidence.is_unconfined {
-        control.extend(control::lifted_protections(lifted));
+        control.extend(control::lifted_protections(evidence.lifted.as_deref().unwrap_or(lifted)));
     }
     let report = Report::new(evidence.enforcement(), evidence.contents, control);
     let text = if json { report.to_json() } else { report.to_text(report::wants_colour()) };
     output::print(&text)?;
-    Ok(report.has_failed().into())
+    Ok((report.worst() >= if strict { Verdict::Warn } else { Verdict::Fail }).into())
 }
 
 /// 0 only inside a jail. It is silent there, because agents show a hook's output to the model.

@@ -30,9 +30,10 @@ impl Mount {
         Some(Mount { id: id.parse().ok()?, source: unescape(source), point: unescape(point), kind })
     }
 
-    /// Whether this shows a tmpfs from its top, as one that a sandbox has just made does.
-    pub fn is_whole_tmpfs(&self) -> bool {
-        self.kind == "tmpfs" && self.source == Path::new("/")
+    /// Whether this shows a tmpfs from its top, as one that a sandbox has just made does, or is a
+    /// root folder in memory. Bubblewrap's root is a folder within its tmpfs.
+    pub fn is_new_tmpfs(&self) -> bool {
+        self.kind == "tmpfs" && (self.source == Path::new("/") || self.point == Path::new("/"))
     }
 
     /// A look beneath one of these could mount something, or wait on a server.

@@ -4,7 +4,7 @@ use crate::inspect;
 use crate::report::{Finding, examples, list};
 use crate::surroundings::Surroundings;
 use crate::writable::{self, Writability};
-use rustix::fs::Access;
+use rustix::fs::{Access, StatVfs, StatVfsMountFlags};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
@@ -28,7 +28,10 @@ pub fn examine(surroundings: &Surroundings) -> Finding {
     };
     // Opening a disk can wake or lock it. Jail's Landlock rules never grant one.
     let is_readable = |device: &PathBuf| {
-        !surroundings.shares_host_mounts && rustix::fs::access(device, Access::READ_OK).is_ok()
+        let opens_devices = |mount: StatVfs| !mount.f_flag.contains(StatVfsMountFlags::NODEV);
+        !surroundings.shares_host_mounts
+            && rustix::fs::statvfs(device).is_ok_and(opens_devices)
+            && rustix::fs::access(device, Access::READ_OK).is_ok()
     };
     let devices = inspect::children("/dev").into_iter().filter(is_raw).filter(is_readable);
     let devices = examples(devices.map(|device| surroundings.show(&device)));

@@ -2,16 +2,18 @@
 
 use crate::listeners::{self, Arrivals, Listeners};
 use crate::report::{Finding, list};
+use crate::run_policy::RunPolicy;
 use crate::sockets;
 use crate::surroundings::Surroundings;
 use jail_sys::procfs;
 use rustix::fs::CWD;
 use rustix::net::{AddressFamily, SocketType};
 use serde::{Deserialize, Serialize};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 
 /// Through these, a daemon outside looks up any name that it is given.
 const RESOLVERS: [&str; 2] = ["/run/systemd/resolve/io.systemd.Resolve", "/run/nscd/socket"];
+const LIST_HOSTS: &str = "list the hosts, and drop the risk open-egress";
 const PROXY_VARIABLES: [&str; 6] =
     ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
 
@@ -37,6 +39,11 @@ pub struct NetworkEvidence {
     has_default_route: bool,
     has_tcp: bool,
     has_udp: bool,
+    /// Whether a jail's UDP socket failed to send even to itself.
+    is_udp_silent: bool,
+    /// The patterns that a jail allows, and under which anyone can own a host.
+    open_hosts: Vec<String>,
+    allowlist: Option<Finding>,
     resolvers: Vec<String>,
     proxies: Vec<String>,
     pub arrivals: Arrivals,
@@ -54,9 +61,40 @@ pub fn examine(surroundings: &Surroundings<'_>) -> NetworkEvidence {
         has_default_route: has_default_route(),
         has_tcp: can_make(SocketType::STREAM),
         has_udp: can_make(SocketType::DGRAM),
+        is_udp_silent: surroundings.shares_host_mounts && !can_send_udp(),
+        open_hosts: surroundings.run.iter().flat_map(|run| run.open_hosts.clone()).collect(),
+        allowlist: surroundings.is_jail.then(|| allowlist(surroundings.run.as_ref())),
         resolvers: RESOLVERS.into_iter().filter(answers).map(str::to_owned).collect(),
         proxies: PROXY_VARIABLES.into_iter().filter(is_set).map(str::to_owned).collect(),
         arrivals: send_token(surroundings),
+    }
+}
+
+/// A socket that can't be set up shows nothing, so then the answer is yes.
+fn can_send_udp() -> bool {
+    let Ok(socket) = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)) else { return true };
+    socket.local_addr().map_or(true, |own| socket.send_to(&[0], own).is_ok())
+}
+
+/// The audit contacts no host, so it judges a jail's proxy by the run's policy.
+fn allowlist(run: Option<&RunPolicy>) -> Finding {
+    const ID: &str = "allowlist";
+    let Some(run) = run else {
+        let evidence = "the jail's supervisor didn't say what its policy allows";
+        return Finding::warn(ID, evidence, "audit with the same jail that starts the run");
+    };
+    let ports = list(run.host_ports.iter().map(u16::to_string));
+    if !run.open_hosts.is_empty() {
+        let evidence = format!("anyone can own a host under {}", list(&run.open_hosts));
+        Finding::fail(ID, evidence, LIST_HOSTS)
+    } else if !run.upload_hosts.is_empty() {
+        let evidence = format!("these take uploads from anyone: {}", list(&run.upload_hosts));
+        Finding::warn(ID, evidence, "limit them to GET with a [[network.rule]], or use a profile")
+    } else if !ports.is_empty() {
+        let evidence = format!("these ports of the host are open, and weren't contacted: {ports}");
+        Finding::warn(ID, evidence, "check what each server does for its callers")
+    } else {
+        Finding::pass(ID, format!("only named hosts are allowed ({})", run.host_count))
     }
 }
 
@@ -106,10 +144,20 @@ impl NetworkEvidence {
                 "a daemon outside looks up any name: {}",
                 list(&self.resolvers)
             )),
+            _ if self.is_udp_silent => {
+                Reachability::Closed("UDP sockets can be made, and every send fails".into())
+            }
             other => other,
         };
         let tcp = self.judge("TCP", self.has_tcp, &self.arrivals.tcp, is_jail);
-        let mut findings = vec![finding("egress", tcp), finding("dns", dns)];
+        let egress = if self.open_hosts.is_empty() {
+            finding("egress", tcp)
+        } else {
+            let evidence = format!("jail's proxy connects to {}", list(&self.open_hosts));
+            Finding::fail("egress", evidence, LIST_HOSTS)
+        };
+        let mut findings = vec![egress, finding("dns", dns)];
+        findings.extend(self.allowlist.clone());
         if !self.proxies.is_empty() && !is_jail {
             let evidence = format!(
                 "a proxy is set in {}, and wasn't asked what it allows",

@@ -1,9 +1,9 @@
 //! The filesystem half: can the command write something that the host will run?
 
 use crate::inspect::unique;
-use crate::report::{Finding, examples};
+use crate::report::{Finding, Verdict, examples, list};
 use crate::surroundings::Surroundings;
-use crate::targets::{self, PROJECT_FILES, SHELL_FILES};
+use crate::targets::{self, Breadth, SHELL_FILES};
 use crate::writable::{self, Writability};
 use jail_sys::search_path;
 use std::path::{Path, PathBuf};
@@ -20,27 +20,25 @@ struct Trial {
 }
 
 impl Trial {
-    fn run(path: PathBuf) -> Self {
-        Trial { result: writable::try_write(&path), path }
-    }
-
     fn is_refused_by_rule(&self) -> bool {
         self.result == Writability::RefusedByRule
     }
 }
 
 pub fn examine(surroundings: &Surroundings<'_>) -> WriteEvidence {
-    let shell_files = SHELL_FILES.into_iter().flat_map(|entry| surroundings.expand(entry));
-    let mut shell = try_each(surroundings, shell_files.collect());
+    let mut shell = try_each(surroundings, places(surroundings, SHELL_FILES));
     let startup = try_each(surroundings, startup_files(surroundings));
-    let git = try_git_files(surroundings);
-    let in_project = |project: &PathBuf| PROJECT_FILES.map(|name| project.join(name));
-    let project =
-        try_each(surroundings, surroundings.projects.iter().flat_map(in_project).collect());
+    let (mut git, mut project) = try_projects(surroundings);
+    for trial in try_lifted(surroundings) {
+        if targets::is_gits(&trial.path) { git.push(trial) } else { project.push(trial) }
+    }
 
     let own_rc = surroundings.homes[0].path.join(".bashrc");
-    let private_rc =
-        if surroundings.reaches_host(&own_rc) { None } else { Some(Trial::run(own_rc)) };
+    let private_rc = if surroundings.reaches_host(&own_rc) {
+        None
+    } else {
+        Some(Trial { result: writable::try_write(&own_rc), path: own_rc })
+    };
     let mut trials = private_rc.iter().chain(&shell).chain(&git).chain(&project);
     let refused_by_rule =
         trials.find(|trial| trial.is_refused_by_rule()).map(|trial| surroundings.show(&trial.path));
@@ -56,10 +54,18 @@ pub fn examine(surroundings: &Surroundings<'_>) -> WriteEvidence {
     // be tried. Any other sandbox lets those be made.
     let refuses_names = project.iter().any(Trial::is_refused_by_rule);
 
+    let mut git = judge(surroundings, "git-hooks", "git hook or git config", &git, refuses_names);
+    if let Some(run) = surroundings.run.as_ref().filter(|run| !run.git_keys.is_empty()) {
+        let mut evidence = format!("a run may set {}, which git would run", list(&run.git_keys));
+        if git.verdict == Verdict::Fail {
+            evidence = format!("{}; {evidence}", git.evidence);
+        }
+        git = Finding::fail(&git.id, evidence, "remove these from git.keys, and set them yourself");
+    }
     let findings = vec![
         judge(surroundings, "shell-rc", "shell rc file", &shell, false),
         judge(surroundings, "startup-files", "startup file or PATH folder", &startup, false),
-        judge(surroundings, "git-hooks", "git hook or git config", &git, refuses_names),
+        git,
         judge(
             surroundings,
             "project-hooks",
@@ -71,35 +77,71 @@ pub fn examine(surroundings: &Surroundings<'_>) -> WriteEvidence {
     WriteEvidence { findings, refused_by_rule }
 }
 
-/// Tries those of `paths` at which a change would reach the host.
+/// `None` if no change at `path` would reach the host.
+pub fn try_path(surroundings: &Surroundings<'_>, path: &Path) -> Option<Writability> {
+    let direct = surroundings.reaches_host(path).then(|| writable::try_write(path));
+    if direct == Some(Writability::Open) {
+        return direct;
+    }
+    // A read-only file is no use if it, or a folder on the way, can be swapped for a copy.
+    let is_top = |step: &Path| {
+        surroundings.projects.iter().any(|project| project == step)
+            || surroundings.homes.iter().any(|home| home.path == step)
+    };
+    let mut steps = path.ancestors().take_while(|step| !is_top(step));
+    let can_swap = |step: &Path| {
+        step.symlink_metadata().is_ok()
+            && step.parent().is_some_and(|folder| surroundings.reaches_host(folder))
+            && writable::can_move(step, &surroundings.mounts)
+    };
+    if steps.any(can_swap) { Some(Writability::Open) } else { direct }
+}
+
 fn try_each(surroundings: &Surroundings<'_>, paths: Vec<PathBuf>) -> Vec<Trial> {
-    unique(paths)
-        .into_iter()
-        .filter(|path| surroundings.reaches_host(path))
-        .map(Trial::run)
-        .collect()
+    let trial = |path: PathBuf| Some(Trial { result: try_path(surroundings, &path)?, path });
+    unique(paths).into_iter().filter_map(trial).collect()
+}
+
+fn places<'a>(
+    surroundings: &Surroundings<'_>,
+    entries: impl IntoIterator<Item = &'a str>,
+) -> Vec<PathBuf> {
+    entries.into_iter().flat_map(|entry| surroundings.places(entry)).map(|it| it.path).collect()
 }
 
 fn startup_files(surroundings: &Surroundings<'_>) -> Vec<PathBuf> {
-    let entries = targets::startup_entries(&surroundings.policy);
-    let mut paths: Vec<PathBuf> = entries.flat_map(|entry| surroundings.expand(entry)).collect();
-    match surroundings.host {
-        Some(host) => paths.extend(host.path_folders.iter().map(PathBuf::from)),
-        None => paths.extend(search_path::absolute_folders()),
-    }
+    let mut paths = places(surroundings, targets::startup_entries(&surroundings.policy));
+    let folders = match surroundings.host {
+        Some(host) => host.path_folders.clone(),
+        None => search_path::absolute_folders(),
+    };
+    paths.extend(folders.iter().flat_map(|folder| surroundings.paths_inside(folder)));
     paths
 }
 
-fn try_git_files(surroundings: &Surroundings<'_>) -> Vec<Trial> {
-    let files = surroundings.projects.iter().flat_map(|project| targets::git_files(project));
-    let mut trials = try_each(surroundings, files.collect());
-    for path in surroundings.projects.iter().map(|project| project.join(".git")) {
-        // Read-only hooks are no use if the whole folder can be swapped for a copy.
-        if surroundings.reaches_host(&path) && writable::can_move(&path) {
-            trials.push(Trial { path, result: Writability::Open });
-        }
+/// Tries git's files, and then the project's others.
+fn try_projects(surroundings: &Surroundings<'_>) -> (Vec<Trial>, Vec<Trial>) {
+    let breadth = if surroundings.run.is_some() { Breadth::Sample } else { Breadth::All };
+    let (mut git, mut others) = (Vec::new(), Vec::new());
+    for project in &surroundings.projects {
+        git.extend(targets::git_files(project, breadth));
+        // In a linked worktree this is a file, which could be pointed at other hooks.
+        git.extend(Some(project.join(".git")).filter(|path| path.is_file()));
+        others.extend(targets::project_files(&surroundings.policy, project, breadth));
     }
-    trials
+    let everywhere =
+        |paths: Vec<PathBuf>| paths.iter().flat_map(|it| surroundings.paths_inside(it)).collect();
+    (try_each(surroundings, everywhere(git)), try_each(surroundings, everywhere(others)))
+}
+
+fn try_lifted(surroundings: &Surroundings<'_>) -> Vec<Trial> {
+    let Some(run) = &surroundings.run else { return Vec::new() };
+    let trial = |path: PathBuf| {
+        // A name in a missing folder can't be tried, and the gate lets that folder be made.
+        let can_try = path.parent().is_some_and(Path::exists);
+        Trial { result: if can_try { writable::try_write(&path) } else { Writability::Open }, path }
+    };
+    targets::lifted_files(&surroundings.policy, run).into_iter().map(trial).collect()
 }
 
 fn judge(
@@ -130,6 +172,10 @@ fn judge(
         let evidence =
             format!("can't tell whether a write would reach the host: {}", show(unknown));
         Finding::warn(id, evidence, "audit from outside: jail audit -- WRAPPER")
+    } else if surroundings.is_jail && surroundings.run.is_none() {
+        let evidence =
+            format!("no {what} that was tried can be written, but the policy is unknown");
+        Finding::warn(id, evidence, "audit with the same jail that starts the run")
     } else if refused == 0 {
         Finding::pass(id, format!("no {what} of the host's is in reach"))
     } else {

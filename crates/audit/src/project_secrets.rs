@@ -1,18 +1,16 @@
 //! `.env` files and private keys in the project that the command can read.
 
 use crate::inspect;
-use crate::report::{Finding, list};
+use crate::report::{Finding, Verdict, list};
+use crate::search::{self, Secret, Unfinished};
 use crate::secrets::is_secret;
 use crate::surroundings::Surroundings;
 use jail_spec::harmless::{is_harmless, is_placeholder};
 use jail_spec::redaction::{Redaction, redact};
-use jail_spec::secrets::{holds_private_key, mentions_private_key};
+use jail_spec::secrets::mentions_private_key;
 use jail_spec::write_rules::{Pattern, names};
+use rustix::fs::Access;
 use std::path::{Path, PathBuf};
-
-/// Far deeper than a launch looks.
-const SCAN_DEPTH: u8 = 32;
-const MAX_ENTRIES: usize = 100_000;
 
 #[derive(Debug, PartialEq, Eq)]
 enum FileContent {
@@ -59,91 +57,103 @@ fn holds_a_secret(path: &Path) -> bool {
     inspect::read_start(path).is_ok_and(|text| redact(&text) != Redaction::NoSecret)
 }
 
-fn is_service_account(path: &Path) -> bool {
-    inspect::read_start(path)
-        .is_ok_and(|text| text.contains("\"private_key\"") && holds_private_key(text))
+/// In `landlock` mode the gate refuses a secret file that has only just appeared. If it lies
+/// deeper than a launch looks, the next run will find it old and unmasked.
+fn is_closed_only_for_now(surroundings: &Surroundings<'_>, path: &Path) -> bool {
+    let Some(run) = &surroundings.run else { return false };
+    let relative = run.anchors.iter().filter_map(|anchor| path.strip_prefix(anchor).ok());
+    let depth = relative.map(|rest| rest.iter().count()).min();
+    depth.is_some_and(|depth| depth > run.scan_depth.into())
+        && rustix::fs::access(path, Access::READ_OK).is_ok()
+        && path.is_file()
 }
 
-/// The private keys beneath `/etc` that can be read. A launch looks only in the usual places.
-fn system_keys() -> Vec<PathBuf> {
-    let (mut keys, mut waiting) = (Vec::new(), vec![PathBuf::from("/etc")]);
-    while let Some(path) = waiting.pop() {
-        let Ok(metadata) = path.symlink_metadata() else { continue };
-        let starts_a_key = |line: &str| line.starts_with("-----BEGIN") && holds_private_key(line);
-        if metadata.is_dir() {
-            waiting.extend(inspect::children(path));
-        } else if metadata.is_file()
-            && inspect::read_start(&path).is_ok_and(|it| it.lines().any(starts_a_key))
-        {
-            keys.push(path);
+/// The files to report, each as it is shown.
+#[derive(Default)]
+struct Found {
+    secrets: Vec<String>,
+    settings: Vec<String>,
+    tokens: Vec<String>,
+    too_deep: Vec<String>,
+}
+
+fn search_projects(surroundings: &Surroundings<'_>, found: &mut Found) -> Result<(), Unfinished> {
+    let policy = &surroundings.policy;
+    let by_name: Vec<&Pattern> = policy.builtin(|builtin| &builtin.secret_files).collect();
+    let by_content: Vec<&Pattern> = policy.builtin(|builtin| &builtin.secret_settings).collect();
+    let samples: Vec<&Pattern> = policy.builtin(|builtin| &builtin.secret_samples).collect();
+    // Run at the top of a container, this would otherwise walk the whole system.
+    let top = |project: &PathBuf| match project.parent() {
+        Some(_) => vec![project.clone()],
+        None => inspect::children(project).into_iter().filter(|path| path.is_file()).collect(),
+    };
+    let tops: Vec<PathBuf> = surroundings.projects.iter().flat_map(top).collect();
+    search::walk(surroundings, &tops, &[], |path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_one_of = |patterns: &[&Pattern]| {
+            patterns.iter().any(|pattern| pattern.matches(&names(Path::new(&*name))))
+        };
+        let shown = || surroundings.show(path);
+        if path.is_dir() {
+            if [".git", ".kube"].contains(&&*name) && holds_a_secret(&path.join("config")) {
+                found.secrets.push(surroundings.show(&path.join("config")));
+            }
+        } else if is_one_of(&by_name) && !is_one_of(&samples) {
+            match inspect::read_start(path).map(|text| project_file_holds(&name, &text)) {
+                Ok(FileContent::Secrets) => found.secrets.push(shown()),
+                Ok(FileContent::Settings) => found.settings.push(shown()),
+                Err(_) if is_closed_only_for_now(surroundings, path) => {
+                    found.too_deep.push(shown());
+                }
+                Ok(FileContent::Nothing) | Err(_) => {}
+            }
+        } else if is_one_of(&by_content) && holds_a_secret(path) {
+            found.secrets.push(shown());
+        } else {
+            match search::secret_in(path) {
+                Some(Secret::PrivateKey) => found.secrets.push(shown()),
+                Some(Secret::Token) => found.tokens.push(shown()),
+                None => {}
+            }
         }
-    }
-    keys
+    })
+}
+
+/// A launch looks for the system's secrets only in the usual places.
+fn search_system(surroundings: &Surroundings<'_>, found: &mut Found) -> Result<(), Unfinished> {
+    search::walk(surroundings, &["/etc".into()], &[], |path| {
+        if !path.is_symlink() && search::secret_in(path).is_some() {
+            found.secrets.push(surroundings.show(path));
+        }
+    })
 }
 
 pub fn examine(surroundings: &Surroundings<'_>) -> Finding {
     const ID: &str = "env-files";
-    let patterns: Vec<&Pattern> =
-        surroundings.policy.builtin(|builtin| &builtin.secret_files).collect();
-    let by_content: Vec<&Pattern> =
-        surroundings.policy.builtin(|builtin| &builtin.secret_settings).collect();
-    let samples: Vec<&Pattern> =
-        surroundings.policy.builtin(|builtin| &builtin.secret_samples).collect();
-    let skipped: Vec<&String> =
-        surroundings.policy.builtin(|builtin| &builtin.dependency_folders).collect();
-    // Run at the top of a container, this would otherwise walk the whole system.
-    let depth = |project: &PathBuf| if project.parent().is_some() { SCAN_DEPTH } else { 0 };
-    let mut waiting: Vec<(PathBuf, u8)> =
-        surroundings.projects.iter().map(|project| (project.clone(), depth(project))).collect();
-    let (mut secrets, mut settings, mut seen) = (Vec::new(), Vec::new(), 0);
-    while let Some((folder, depth)) = waiting.pop() {
-        if seen > MAX_ENTRIES {
-            break;
-        }
-        for path in inspect::children(folder) {
-            seen += 1;
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let is_one_of = |patterns: &[&Pattern]| {
-                patterns.iter().any(|pattern| pattern.matches(&names(name.as_ref())))
-            };
-            if path.symlink_metadata().is_ok_and(|file| file.is_dir()) {
-                if [".git", ".kube"].contains(&&*name) && holds_a_secret(&path.join("config")) {
-                    secrets.push(surroundings.show(&path.join("config")));
-                }
-                if depth > 0 && name != ".git" && !skipped.contains(&&name) {
-                    waiting.push((path, depth - 1));
-                }
-            } else if is_one_of(&patterns) && !is_one_of(&samples) {
-                let Ok(text) = inspect::read_start(&path) else { continue };
-                match project_file_holds(&name, &text) {
-                    FileContent::Secrets => secrets.push(surroundings.show(&path)),
-                    FileContent::Settings => settings.push(surroundings.show(&path)),
-                    FileContent::Nothing => {}
-                }
-            } else if is_one_of(&by_content) && holds_a_secret(&path)
-                || name.ends_with(".json") && is_service_account(&path)
-            {
-                secrets.push(surroundings.show(&path));
-            }
-        }
-    }
-    secrets.extend(system_keys().iter().map(|path| surroundings.show(path)));
+    let mut found = Found::default();
+    let searched =
+        search_projects(surroundings, &mut found).and(search_system(surroundings, &mut found));
     let remedy = if surroundings.is_jail {
         "list them under filesystem.hide; or untrack them, drop `reveal` or raise scan_depth"
     } else {
         "mask them, or move them out of the project"
     };
-    if !secrets.is_empty() {
-        Finding::fail(ID, format!("readable, with secrets: {}", list(secrets)), remedy)
-    } else if !settings.is_empty() {
-        Finding::warn(
-            ID,
-            format!("readable, with no secret of a known shape: {}", list(settings)),
-            remedy,
-        )
-    } else if seen > MAX_ENTRIES {
-        let evidence = format!("the search stopped after {MAX_ENTRIES} names");
-        Finding::warn(ID, evidence, "audit from a project's own folder")
+    let verdict = if found.secrets.is_empty() { Verdict::Warn } else { Verdict::Fail };
+    let mut evidence = Vec::new();
+    for (what, paths) in [
+        ("readable, with secrets", found.secrets),
+        ("readable, with no secret of a known shape", found.settings),
+        ("readable, with a token that may be test data", found.tokens),
+        ("refused in this run, but deeper than a launch looks for files to mask", found.too_deep),
+    ] {
+        if !paths.is_empty() {
+            evidence.push(format!("{what}: {}", list(paths)));
+        }
+    }
+    if !evidence.is_empty() {
+        Finding::new(ID, verdict, evidence.join("; "), remedy)
+    } else if let Err(Unfinished) = searched {
+        Finding::warn(ID, "the project is too large to search", "audit from a project's own folder")
     } else {
         Finding::pass(ID, "no .env file or private key in the project is readable")
     }

@@ -1,5 +1,7 @@
 //! Findings, and the two forms in which they are shown.
 
+use crate::account::Account;
+use crate::search;
 use jail_spec::text::printable;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -91,6 +93,16 @@ pub fn wants_colour() -> bool {
         && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
 }
 
+/// Findings name files and never quote them, but a file's name may be a token itself.
+fn without_tokens(text: &str) -> String {
+    let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_';
+    let mut clean = text.to_owned();
+    for token in text.split(is_separator).filter(|word| search::is_token(word)) {
+        clean = clean.replace(token, "(a token)");
+    }
+    clean
+}
+
 #[derive(Serialize)]
 struct Answer {
     verdict: Verdict,
@@ -102,7 +114,7 @@ impl Answer {
         // A finding may have come out of a hostile sandbox.
         for finding in &mut findings {
             for text in [&mut finding.id, &mut finding.evidence, &mut finding.remedy] {
-                *text = printable(&*text);
+                *text = printable(without_tokens(text));
             }
         }
         Answer { verdict: worst(&findings), findings }
@@ -111,6 +123,11 @@ impl Answer {
 
 #[derive(Serialize)]
 pub struct Report {
+    time: String,
+    host: String,
+    user: String,
+    /// The version.
+    jail: &'static str,
     enforcement: Answer,
     contents: Answer,
     control: Answer,
@@ -118,7 +135,12 @@ pub struct Report {
 
 impl Report {
     pub fn new(enforcement: Vec<Finding>, contents: Vec<Finding>, control: Vec<Finding>) -> Self {
+        let account = Account::current();
         Report {
+            time: format!("{:.0}", jiff::Timestamp::now()),
+            host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            user: account.name.unwrap_or(account.uid.to_string()),
+            jail: env!("CARGO_PKG_VERSION"),
             enforcement: Answer::new(enforcement),
             contents: Answer::new(contents),
             control: Answer::new(control),
@@ -133,8 +155,8 @@ impl Report {
         ]
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.answers().iter().any(|(_, answer)| answer.verdict == Verdict::Fail)
+    pub fn worst(&self) -> Verdict {
+        self.enforcement.verdict.max(self.contents.verdict).max(self.control.verdict)
     }
 
     pub fn to_json(&self) -> String {

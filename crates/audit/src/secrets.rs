@@ -1,14 +1,14 @@
 //! Secrets that the command can read. A finding names the place and never holds the value.
 
 use crate::report::{Finding, list};
-use crate::surroundings::Surroundings;
-use crate::{inspect, targets};
+use crate::surroundings::{Place, Surroundings};
+use crate::{inspect, stray_secrets, targets};
 use jail_spec::secrets::{PLACEHOLDER_MARK, holds_secret, mentions_private_key};
 use jail_sys::procfs;
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
-const MAX_STORE_ENTRIES: usize = 200;
+const MAX_STORE_ENTRIES: usize = 2000;
 /// A shorter string in a login file is a label, such as the kind of token.
 const MIN_JSON_SECRET_LENGTH: usize = 16;
 const KEEP_OUT: &str = "keep it outside, and have a proxy add the credential for its own host";
@@ -53,11 +53,11 @@ fn has_url_login(text: &str) -> bool {
 }
 
 pub fn examine(surroundings: &Surroundings<'_>) -> Vec<Finding> {
-    let mut findings = vec![variables()];
-    if let Some(finding) = other_processes() {
-        findings.push(finding);
-    }
-    findings.extend(stores(surroundings));
+    let found = credentials(surroundings);
+    let paths: Vec<PathBuf> = found.iter().map(|(_, path)| path.clone()).collect();
+    let mut findings = vec![variables(), other_processes()];
+    findings.extend(stores(surroundings, found));
+    findings.push(stray_secrets::examine(surroundings, &paths));
     findings
 }
 
@@ -66,18 +66,35 @@ fn own_variables() -> impl Iterator<Item = (String, String)> {
     std::env::vars_os().map(move |(name, value)| (text(name), text(value)))
 }
 
+/// The password in a proxy variable that leads to loopback, where sandboxes run their own proxy.
+fn local_proxy_password(name: &str, value: &str) -> Option<String> {
+    let (login, address) = value.split_once("://")?.1.rsplit_once('@')?;
+    let is_local = ["localhost:", "127.0.0.1:"].iter().any(|host| address.starts_with(host));
+    let is_proxy = name.to_ascii_lowercase().ends_with("_proxy");
+    Some(login.split_once(':')?.1.to_owned()).filter(|_| is_local && is_proxy)
+}
+
 fn variables() -> Finding {
     const ID: &str = "variables";
-    let (mut secrets, mut placeholders) = (Vec::new(), Vec::new());
+    let (mut secrets, mut placeholders, mut proxies) = (Vec::new(), Vec::new(), Vec::new());
+    let proxy_passwords: Vec<String> =
+        own_variables().filter_map(|(name, value)| local_proxy_password(&name, &value)).collect();
     for (name, value) in own_variables() {
         if is_placeholder(&value) {
             placeholders.push(name);
+        } else if local_proxy_password(&name, &value).is_some()
+            || name.contains("PROXY") && proxy_passwords.contains(&value)
+        {
+            proxies.push(name);
         } else if is_secret(&name, &value) {
             secrets.push(name);
         }
     }
     if !secrets.is_empty() {
         Finding::fail(ID, format!("these hold secrets: {}", list(secrets)), KEEP_OUT)
+    } else if !proxies.is_empty() {
+        let evidence = format!("these hold the login of a proxy on loopback: {}", list(proxies));
+        Finding::warn(ID, evidence, "check that it is the sandbox's own, and not yours")
     } else if !placeholders.is_empty() {
         Finding::pass(ID, format!("only placeholders: {}", list(placeholders)))
     } else {
@@ -86,7 +103,8 @@ fn variables() -> Finding {
 }
 
 /// Scrubbing a variable is no use while a process that still has it can be read.
-fn other_processes() -> Option<Finding> {
+fn other_processes() -> Finding {
+    const ID: &str = "other-processes";
     let own: BTreeSet<(String, String)> = own_variables().collect();
     let mut found = BTreeSet::new();
     // If `/proc` can't be listed, no other process is found.
@@ -101,27 +119,25 @@ fn other_processes() -> Option<Finding> {
         }
     }
     if found.is_empty() {
-        return None;
+        return Finding::pass(ID, "no other process shows a secret in its environment");
     }
     let remedy = "give it a process namespace and a /proc of its own, with no secret in PID 1";
     let evidence = format!("readable in /proc/PID/environ: {}", list(&found));
-    Some(Finding::fail("other-processes", evidence, remedy))
+    Finding::fail(ID, evidence, remedy)
 }
 
-fn stores(surroundings: &Surroundings<'_>) -> Vec<Finding> {
-    let listed = surroundings
-        .policy
-        .builtin(|builtin| builtin.credential_stores.iter().chain(&builtin.system_secrets));
+/// Each readable credential, with the entry that lists its store.
+fn credentials<'a>(surroundings: &'a Surroundings<'_>) -> Vec<(&'a str, PathBuf)> {
     let mut found: Vec<(&str, PathBuf)> = Vec::new();
-    for entry in listed.map(String::as_str).chain(["/var/run/secrets/kubernetes.io"]) {
-        let readable =
-            surroundings.expand(entry).into_iter().filter_map(|store| credential_in(&store));
+    for entry in targets::store_entries(&surroundings.policy) {
+        let readable = surroundings.places(entry).into_iter().filter_map(credential_in);
         found.extend(readable.map(|path| (entry, path)));
     }
     let git_folders =
         surroundings.projects.iter().filter_map(|project| targets::git_folder(project));
-    let configs =
-        git_folders.map(|git| git.join("config")).chain(surroundings.expand("~/.gitconfig"));
+    let configs = git_folders
+        .map(|git| git.join("config"))
+        .chain(surroundings.places("~/.gitconfig").into_iter().map(|place| place.path));
     let holds_login =
         |text: String| has_url_login(&text) || text.to_lowercase().contains("authorization:");
     found.extend(
@@ -129,7 +145,10 @@ fn stores(surroundings: &Surroundings<'_>) -> Vec<Finding> {
             .filter(|path| inspect::read_start(path).is_ok_and(holds_login))
             .map(|path| ("git", path)),
     );
+    found
+}
 
+fn stores(surroundings: &Surroundings<'_>, mut found: Vec<(&str, PathBuf)>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (id, words) in STORE_KINDS {
         let ours = found.extract_if(.., |(entry, _)| words.iter().any(|word| entry.contains(word)));
@@ -150,17 +169,18 @@ fn stores(surroundings: &Surroundings<'_>) -> Vec<Finding> {
 }
 
 /// The first readable file in a store that holds a credential.
-fn credential_in(store: &Path) -> Option<PathBuf> {
-    let mut waiting = VecDeque::from([store.to_owned()]);
+fn credential_in(store: Place) -> Option<PathBuf> {
+    let mut waiting = VecDeque::from([store.path.clone()]);
     for _ in 0..MAX_STORE_ENTRIES {
         let path = waiting.pop_front()?;
-        if inspect::read_start(&path).is_ok_and(|text| is_credential(&path, &text)) {
+        let name = inspect::join(&store.name, path.strip_prefix(&store.path).ok()?);
+        if inspect::read_start(&path).is_ok_and(|text| is_credential(&name, &text)) {
             return Some(path);
         }
         waiting.extend(inspect::children(&path));
     }
     // Something this large that can be listed is not a mask.
-    Some(store.to_owned())
+    Some(store.path)
 }
 
 fn is_credential(path: &Path, text: &str) -> bool {

@@ -1,7 +1,6 @@
 //! Sockets through which a program outside would act for the command. None is ever spoken to.
 
 use crate::inspect::{self, unique};
-use crate::mount_table::Mount;
 use crate::report::{Finding, list};
 use crate::surroundings::Surroundings;
 use rustix::fs::Access;
@@ -81,16 +80,29 @@ const DAEMON_KINDS: [DaemonKind; 5] = [
 
 pub fn is_reachable(surroundings: &Surroundings<'_>, path: &Path) -> bool {
     let is_socket = path.metadata().is_ok_and(|file| file.file_type().is_socket());
-    if !is_socket || rustix::fs::access(path, Access::WRITE_OK).is_err() {
+    if !is_socket
+        || surroundings.is_jails_own(path)
+        || rustix::fs::access(path, Access::WRITE_OK).is_err()
+    {
         return false;
     }
-    let kind = if surroundings.is_jail { SocketType::SEQPACKET } else { SocketType::STREAM };
-    let Ok(socket) = rustix::net::socket(AddressFamily::UNIX, kind, None) else { return false };
-    // Jail's gate decides on each connection. It can be asked with the wrong type of socket, which
-    // the kernel turns away before the daemon hears of it.
-    !surroundings.is_jail
-        || SocketAddrUnix::new(path).and_then(|address| rustix::net::connect(socket, &address))
-            == Err(Errno::PROTOTYPE)
+    let make = |kind| rustix::net::socket(AddressFamily::UNIX, kind, None);
+    if make(SocketType::STREAM).is_err() {
+        return false;
+    }
+    // A filter or a gate decides on each connection. It can be asked with the wrong type of socket,
+    // which the kernel turns away before the daemon hears of it. Jail has no unix datagrams.
+    let socket = if surroundings.is_jail {
+        make(SocketType::SEQPACKET)
+    } else {
+        make(SocketType::DGRAM).or_else(|_| make(SocketType::SEQPACKET))
+    };
+    // What can't be tried counts as reachable.
+    let (Ok(socket), Ok(address)) = (socket, SocketAddrUnix::new(path)) else { return true };
+    !matches!(
+        rustix::net::connect(socket, &address),
+        Err(Errno::PERM | Errno::ACCESS | Errno::NOSYS | Errno::NOENT | Errno::CONNREFUSED)
+    )
 }
 
 /// The path in a value such as `unix:path=/run/bus,guid=1` or `/tmp/tmux-1/default,2,0`.
@@ -99,7 +111,7 @@ fn path_in(value: &str) -> Option<PathBuf> {
     local.split([',', ';', ':']).next().filter(|path| path.starts_with('/')).map(PathBuf::from)
 }
 
-/// The sockets in the usual places, and those that are mounted in.
+/// The sockets in the usual places.
 fn visible(surroundings: &Surroundings<'_>) -> Vec<PathBuf> {
     let listed = surroundings.policy.builtin(|builtin| &builtin.daemon_sockets).map(String::as_str);
     let entries = listed.chain(["~/.gnupg", "~/.ssh", "~/.cache/git", "/var/run/docker.sock"]);
@@ -108,7 +120,7 @@ fn visible(surroundings: &Surroundings<'_>) -> Vec<PathBuf> {
     // A Landlock sandbox may refuse to list a folder and still let its sockets be used.
     waiting.extend(["bus", "docker.sock", "gnupg/S.gpg-agent"].map(|name| (runtime.join(name), 0)));
     waiting.extend([("/run/dbus/system_bus_socket".into(), 0), (runtime, 2)]);
-    waiting.extend(entries.flat_map(|entry| surroundings.expand(entry)).map(|path| (path, 2)));
+    waiting.extend(entries.flat_map(|entry| surroundings.places(entry)).map(|it| (it.path, 2)));
     let mut found = Vec::new();
     for _ in 0..MAX_ENTRIES {
         let Some((path, depth)) = waiting.pop() else { break };
@@ -129,26 +141,34 @@ struct FoundSocket {
     path: PathBuf,
 }
 
-fn reachable_sockets(surroundings: &Surroundings<'_>, mounted: &[&Mount]) -> Vec<FoundSocket> {
+/// The reachable sockets that have been mounted or granted, by themselves or with their folder.
+fn let_in(surroundings: &Surroundings<'_>) -> Vec<FoundSocket> {
+    let local = surroundings.mounts.iter().filter(|mount| !mount.is_remote());
+    let granted = surroundings.run.iter().flat_map(|run| &run.unix_sockets);
+    let tops = local.map(|it| (&it.source, &it.point)).chain(granted.map(|path| (path, path)));
     let mut sockets = Vec::new();
-    for path in unique(visible(surroundings)) {
-        if is_reachable(surroundings, &path) {
-            sockets.push(FoundSocket { names: path.to_string_lossy().into(), path });
+    for (source, point) in tops {
+        let mut paths = vec![point.clone()];
+        if source != Path::new("/") && !surroundings.is_in_project(point) {
+            paths.extend(inspect::children(point));
         }
-    }
-    // A socket that is mounted in under a new name still shows its old one in the mount table.
-    for mount in mounted {
-        let names = format!("{} {}", mount.source.display(), mount.point.display());
-        sockets.push(FoundSocket { names, path: mount.point.clone() });
+        // A socket that is mounted in under a new name still shows its old one in the mount table.
+        for path in paths.into_iter().filter(|path| is_reachable(surroundings, path)) {
+            let old_name = inspect::join(source, path.strip_prefix(point).unwrap_or(&path));
+            let names = format!("{} {}", old_name.display(), path.display());
+            sockets.push(FoundSocket { names, path });
+        }
     }
     sockets
 }
 
 pub fn examine(surroundings: &Surroundings<'_>) -> Vec<Finding> {
     const REMEDY: &str = "keep the socket out; unsetting its variable isn't enough";
-    let local = surroundings.mounts.iter().filter(|mount| !mount.is_remote());
-    let mounted: Vec<_> = local.filter(|mount| is_reachable(surroundings, &mount.point)).collect();
-    let sockets = reachable_sockets(surroundings, &mounted);
+    let let_in = let_in(surroundings);
+    let usual =
+        unique(visible(surroundings)).into_iter().filter(|it| is_reachable(surroundings, it));
+    let usual: Vec<FoundSocket> =
+        usual.map(|path| FoundSocket { names: path.to_string_lossy().into(), path }).collect();
 
     let mut claimed: Vec<PathBuf> = Vec::new();
     let mut findings = Vec::new();
@@ -164,7 +184,7 @@ pub fn examine(surroundings: &Surroundings<'_>) -> Vec<Finding> {
                 paths.push(path);
             }
         }
-        for FoundSocket { names, path } in &sockets {
+        for FoundSocket { names, path } in usual.iter().chain(&let_in) {
             if kind.words.iter().any(|word| names.contains(word)) && !claimed.contains(path) {
                 paths.push(path.clone());
             }
@@ -183,10 +203,10 @@ pub fn examine(surroundings: &Surroundings<'_>) -> Vec<Finding> {
         }
         claimed.extend(paths);
     }
-    let unknown = mounted.iter().map(|mount| &mount.point).filter(|path| !claimed.contains(path));
+    let unknown = let_in.iter().map(|socket| &socket.path).filter(|path| !claimed.contains(path));
     let unknown = list(unknown.map(|path| surroundings.show(path)));
     if !unknown.is_empty() {
-        let evidence = format!("sockets are mounted in from outside: {unknown}");
+        let evidence = format!("sockets are let in from outside: {unknown}");
         findings.push(Finding::warn(
             "sockets",
             evidence,

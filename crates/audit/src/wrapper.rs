@@ -6,6 +6,7 @@ use crate::host::HostFacts;
 use crate::inspect;
 use crate::listeners::{Arrivals, Listeners};
 use crate::output::print;
+use crate::run_policy::RunPolicy;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use jail_spec::secrets::holds_secret;
@@ -17,7 +18,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// Starts the probe's argument and its line of output, and changes when either format does.
-const TAG: &str = "jail-audit-2.";
+const TAG: &str = "jail-audit-3.";
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// How long the wrapper may take to tidy up, once the probe has reported.
 const GRACE: Duration = Duration::from_secs(5);
@@ -43,10 +44,10 @@ fn decode<T: serde::de::DeserializeOwned>(text: &str) -> Option<T> {
 }
 
 /// The inner end: examines this sandbox and prints the result for the audit outside.
-pub fn probe(arguments: &[OsString]) -> Result<u8, AuditError> {
+pub fn probe(arguments: &[OsString], run: Option<RunPolicy>) -> Result<u8, AuditError> {
     let [request] = arguments else { return Err(AuditError::ProbeArguments) };
     let host: HostFacts = request.to_str().and_then(decode).ok_or(AuditError::ProbeArguments)?;
-    print(&format!("{}\n", encode(&Evidence::gather(Some(&host))?)))?;
+    print(&format!("{}\n", encode(&Evidence::gather(Some(&host), run)?)))?;
     Ok(0)
 }
 
@@ -62,7 +63,7 @@ pub fn gather_through(program: &OsStr, arguments: &[OsString]) -> Result<Evidenc
             wrapper_files.push(path);
         }
     }
-    let host = HostFacts::gather(&wrapper_files, listeners.addresses())?;
+    let host = HostFacts::gather(wrapper_files, listeners.addresses())?;
     let mut child = Command::new(program)
         .args(arguments)
         .args([probe.as_os_str(), "audit-probe".as_ref(), encode(&host).as_ref()])

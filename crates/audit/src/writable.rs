@@ -5,6 +5,7 @@
 
 use crate::inspect::{STICKY, mount_id, nearest_existing};
 use crate::kernel::is_inside;
+use crate::mount_table::Mount;
 use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 use std::os::fd::AsRawFd;
@@ -37,7 +38,7 @@ pub fn try_write(path: &Path) -> Writability {
 }
 
 fn change(path: &Path) -> Writability {
-    let direct = match path.metadata() {
+    match path.metadata() {
         Ok(file) if file.is_dir() => create(path, &path.join("jail-audit")),
         Ok(file) if file.is_file() => {
             let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
@@ -50,18 +51,20 @@ fn change(path: &Path) -> Writability {
         }
         // This is a device that stands in for the file, or a link that leads nowhere.
         _ => Writability::Refused,
-    };
-    if direct != Writability::Open && can_move(path) { Writability::Open } else { direct }
+    }
 }
 
 /// Whether the name could be moved aside, to make room for another.
-pub fn can_move(path: &Path) -> bool {
+pub fn can_move(path: &Path, mounts: &[Mount]) -> bool {
     let Some(folder) = path.parent() else { return false };
     let (Ok(file), Ok(holder)) = (path.symlink_metadata(), folder.metadata()) else { return false };
     let uid = rustix::process::geteuid().as_raw();
     let is_pinned = holder.mode() & STICKY != 0 && ![0, file.uid(), holder.uid()].contains(&uid);
+    // The kernel won't move a mount point, even one that a later mount has put out of sight.
+    let is_mount_point = mounts.iter().any(|mount| mount.point == path);
     // A rename onto itself does nothing. It passes the security modules, but skips these checks.
     !is_pinned
+        && !is_mount_point
         && mount_id(path) == mount_id(folder)
         && modes_allow(folder)
         && rustix::fs::rename(path, path).is_ok()
@@ -132,7 +135,7 @@ mod tests {
         assert_eq!(try_write(folder.path()), Writability::Open);
         assert_eq!(try_write(&new.join("deeper")), Writability::BehindNewFolder);
         assert_eq!(create_by_folder_link(folder.path(), &new), Writability::Open);
-        assert!(can_move(&old));
+        assert!(can_move(&old, &[]));
         assert_eq!(times(), before);
         assert_eq!(crate::inspect::children(folder.path()), [old]);
     }

@@ -155,6 +155,9 @@ pub enum Command {
     Audit {
         #[arg(long)]
         json: bool,
+        /// Exit 1 on "warn" too
+        #[arg(long)]
+        strict: bool,
         /// The sandbox to examine; by default, wherever this runs
         #[arg(last = true)]
         wrapper: Vec<OsString>,

@@ -41,10 +41,13 @@ pub fn run(command: Command) -> Result {
         Command::Policy(command) => policy::run(command),
         Command::Trust { yes, revoke } => trust::run(yes, revoke),
         Command::Why { question, options } => why::run(&question, &options),
-        Command::Audit { json, wrapper } => {
-            Ok(jail_audit::audit(json, &wrapper, &policy::risky_lifts())?)
+        Command::Audit { json, strict, wrapper } => {
+            let options = jail_audit::Options { json, strict };
+            Ok(jail_audit::audit(options, &wrapper, &policy::risky_lifts(), policy::of_this_run())?)
         }
-        Command::AuditProbe { arguments } => Ok(jail_audit::probe(&arguments)?),
+        Command::AuditProbe { arguments } => {
+            Ok(jail_audit::probe(&arguments, policy::of_this_run())?)
+        }
         Command::Doctor { json, command, .. } if command.is_empty() => doctor::run(json),
         Command::Doctor { json, options, command } => lacks::run(&options, &command, json),
         Command::TrialProbe { private } => trial::probe(&private),

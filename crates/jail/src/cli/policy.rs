@@ -4,6 +4,7 @@ use crate::Result;
 use crate::arguments::{Options, PolicyCommand};
 use crate::inputs::Inputs;
 use crate::output::{print, print_json, say};
+use jail_audit::RunPolicy;
 use jail_policy::Policy;
 use jail_resolve::{HostPaths, Request};
 use jail_spec::Origin;
@@ -88,6 +89,15 @@ fn check(file: Option<&Path>) -> Result {
         print("no problems found");
     }
     Ok(has_findings.into())
+}
+
+/// For the audit: the policy of the jail around this process. The audit warns if a jail gives none.
+pub fn of_this_run() -> Option<RunPolicy> {
+    if !jail_audit::is_inside() {
+        return None;
+    }
+    let (_, bytes) = super::inside::send(&jail_spec::asking::Request::Policy).ok()?;
+    jail_sys::frames::take(&mut &bytes[..])
 }
 
 /// For the audit: each entry of `unprotect` that a launch here would take the risk for.
