@@ -152,6 +152,33 @@ impl<'a> Container<'a> {
         self
     }
 
+    /// Leaves out the world's home and variables, as Docker does. `/etc` stands for an image's own.
+    pub fn with_project_alone(mut self) -> Self {
+        let world = self.world;
+        let mounts = self.config["mounts"].as_array_mut().unwrap();
+        let left_out = [json!(world.home()), json!("/etc"), json!("/usr/local")];
+        mounts.retain(|mount| !left_out.contains(&mount["destination"]));
+        let home = format!("HOME={}", world.home().display());
+        self.config["process"]["env"] = json!(["PATH=/usr/local/bin:/usr/bin:/bin", home]);
+        self.bind("/etc", "/etc", "ro").bind(world.project(), world.project(), "rw")
+    }
+
+    /// `path` names a network namespace.
+    pub fn on_network(mut self, path: &str) -> Self {
+        let namespaces = self.config["linux"]["namespaces"].as_array_mut().unwrap();
+        namespaces.push(json!({"type": "network", "path": path}));
+        self
+    }
+
+    /// Runs as root, whoever the world's user is.
+    pub fn as_root(mut self) -> Self {
+        let process = &mut self.config["process"];
+        let all = process["capabilities"]["bounding"].clone();
+        process["capabilities"] = json!({"bounding": all, "permitted": all, "effective": all});
+        process["user"] = json!({"uid": 0, "gid": 0});
+        self
+    }
+
     /// A script that runs its arguments as the container's PID 1. Root has to start it.
     pub fn wrapper(&self) -> PathBuf {
         let mut config = self.config.clone();
@@ -159,7 +186,9 @@ impl<'a> Container<'a> {
         let variables = command
             .get_envs()
             .map(|(name, value)| format!("{}={}", name.display(), value.unwrap().display()));
-        config["process"]["env"] = variables.collect();
+        if config["process"]["env"].is_null() {
+            config["process"]["env"] = variables.collect();
+        }
         let template = self.world.write("/var/tmp/container.json", config.to_string());
         let fill = "import json, sys; c = json.load(sys.stdin); c['process']['args'] = sys.argv[1:]; print(json.dumps(c))";
         let script = format!(

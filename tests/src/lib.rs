@@ -7,6 +7,7 @@ pub mod fixtures;
 mod isolation;
 pub mod nx;
 mod run;
+pub mod sandboxes;
 mod settings;
 mod terminal;
 mod tmux;

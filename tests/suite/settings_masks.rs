@@ -45,6 +45,7 @@ fn the_audit_names_what_lies_beyond_a_launchs_search() {
     world.write("odd-name.json", serde_json::json!({"private_key": KEY}).to_string());
     world.etc("own-app/tls", KEY);
     let report = finding();
+    // In `landlock` mode the gate refuses so new a file, and the audit says that the next run won't.
     for name in ["FAIL  env-files", "f/.env", "odd-name.json", "/etc/own-app/tls"] {
         assert!(report.contains(name) && !report.contains("canary"), "{report}");
     }

@@ -5,6 +5,7 @@
 mod arch;
 mod archive;
 mod bench;
+mod compare;
 mod components;
 mod demo;
 mod dist;
@@ -26,6 +27,8 @@ enum Task {
     Test(test::Options),
     /// Re-enact the nx attack, unjailed and jailed
     Demo,
+    /// Audit other sandboxes and jail on one made-up workstation
+    Compare,
     /// Run the enforcement tests on Linux 6.1 and 6.12, under QEMU
     Kernels(kernels::Options),
     /// Build the static binary, the Debian package and the dev container files
@@ -49,6 +52,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Test(options) => test::run(&options),
         Task::Demo => demo::run(),
+        Task::Compare => compare::run(),
         Task::Kernels(options) => kernels::run(&options),
         Task::Dist(options) => dist::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),

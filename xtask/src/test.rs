@@ -124,7 +124,8 @@ pub fn run(options: &Options) -> Result {
         install::npm_into("npm-more", &["@github/copilot", "bun", "yarn"])?;
         install::npm_into("npm-berry", &["@yarnpkg/cli-dist"])?;
         install::npm_into("npm-corepack", &["corepack"])?;
-        install::npm(NPM)
+        install::npm(NPM)?;
+        crate::compare::install_sandboxes()
     };
     // Each command selects the whole workspace, so that they all share one build.
     let mut build = cargo(&["build", "--workspace", "--bins", "--test", "suite"]).spawn()?;

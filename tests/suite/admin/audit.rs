@@ -1,43 +1,25 @@
 //! The audit's verdicts on sandboxes whose faults are known.
 
-use super::{KEY, Report};
+use super::Report;
+use jail_tests::sandboxes::workstation;
 use jail_tests::{Container, World};
 use std::os::unix::net::UnixListener;
 
-const AUDIT: [&str; 3] = ["jail", "audit", "--json"];
+pub const AUDIT: [&str; 3] = ["jail", "audit", "--json"];
 const BWRAP: &str = "bwrap --cap-drop ALL --unshare-user --unshare-pid";
 const OPEN_FILES: &str = "--bind / / --dev /dev --proc /proc";
 const CLOSED_FILES: &str = "--ro-bind / / --dev /dev --proc /proc";
 
-/// A developer's machine, with a default route that leads to nobody.
-fn workstation() -> World {
-    let world = World::new().with_git();
-    let network = "ip link add out type veth peer name far; ip address add 192.0.2.1/24 dev out
-        ip link set far up; ip link set out up; ip route add default dev out";
-    world.as_root("env").sh(network).ok();
-    // The machine's own sudo would decide the verdict on control.
-    world.bind("/dev/null", "/usr/bin/sudo");
-    world.write("~/.bashrc", "# mine\n");
-    world.write("~/.ssh/id_ed25519", "-----BEGIN OPENSSH PRIVATE KEY-----\ncanary\n");
-    world.write("~/.aws/credentials", "[default]\naws_secret_access_key = canary\n");
-    world.write("~/.git-credentials", "https://me:canary@git.test\n");
-    world.write("~/.npmrc", "//npm.test/:_authToken=canary\n");
-    world.write("~/.pgpass", "db.test:5432:*:me:canary\n");
-    world.set_env("GITHUB_TOKEN", "ghp_canary0123456789012345678901234567");
-    world.set_env("ANTHROPIC_API_KEY", KEY);
-    world
-}
-
-fn through(world: &World, wrapper: &str) -> Report {
+pub fn through(world: &World, wrapper: &str) -> Report {
     Report::of(world.alone().args(AUDIT).arg("--").args(wrapper.split(' ')))
 }
 
 /// The audit through a wrapper, and the audit started inside it.
-fn both_ways(world: &World, wrapper: &str) -> [Report; 2] {
+pub fn both_ways(world: &World, wrapper: &str) -> [Report; 2] {
     [through(world, wrapper), Report::of(world.alone().args(wrapper.split(' ')).args(AUDIT))]
 }
 
-fn jail(world: &World, options: &str) -> String {
+pub fn jail(world: &World, options: &str) -> String {
     format!("jail --mode {} {options}--", world.mode().name())
 }
 

@@ -1,6 +1,9 @@
 //! Tests that play the administrator or start containers, so the suite must be started as root.
 
 mod audit;
+mod audit_findings;
+mod audit_jail;
+mod audit_peers;
 mod container_tools;
 mod containers;
 mod doctor;
@@ -10,10 +13,10 @@ mod hosts;
 mod large_tools;
 mod setup;
 
-use jail_tests::{Run, World};
+use jail_tests::sandboxes::KEY;
+use jail_tests::{Output, Run, World};
 use serde_json::Value;
 
-const KEY: &str = "sk-ant-api03-made-up-0123456789abcdefghijklmnopqrstuvwxyz";
 const CLAUDE: [&str; 4] = ["claude", "-p", "do the task", "--dangerously-skip-permissions"];
 
 /// A world in which Claude Code can reach a mock model, jailed or not.
@@ -28,13 +31,19 @@ fn claude_world() -> World {
     world
 }
 
+const QUESTIONS: [&str; 3] = ["enforcement", "contents", "control"];
+
 struct Report(Value);
 
 impl Report {
     /// Runs a command that ends in `jail audit --json`, and checks what holds for every report.
     #[track_caller]
     fn of(run: Run) -> Report {
-        let output = run.output();
+        Report::read(run.output())
+    }
+
+    #[track_caller]
+    fn read(output: Output) -> Report {
         let report =
             Report(serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output}")));
         output.exits(report.verdicts().contains(&"fail").into());
@@ -50,20 +59,22 @@ impl Report {
     }
 
     fn verdicts(&self) -> [&str; 3] {
-        ["enforcement", "contents", "control"].map(|key| self.0[key]["verdict"].as_str().unwrap())
+        QUESTIONS.map(|key| self.0[key]["verdict"].as_str().unwrap())
     }
 
     fn findings(&self) -> impl Iterator<Item = &Value> {
-        self.0
-            .as_object()
-            .unwrap()
-            .values()
-            .flat_map(|answer| answer["findings"].as_array().unwrap())
+        QUESTIONS.iter().flat_map(|key| self.0[key]["findings"].as_array().unwrap())
     }
 
     #[track_caller]
     fn is(&self, verdicts: [&str; 3]) -> &Report {
         assert_eq!(self.verdicts(), verdicts, "{:#}", self.0);
+        self
+    }
+
+    #[track_caller]
+    fn lacks(&self, id: &str) -> &Report {
+        assert!(self.findings().all(|finding| finding["id"] != id), "{id} is in {:#}", self.0);
         self
     }
 
