@@ -149,6 +149,8 @@ fn jail_is_only_a_default_until_it_is_enforced() {
     for report in both_ways(&world, &wrapper) {
         report.is(["pass", "pass", control]);
     }
+    let strict = world.alone().args(AUDIT).args(["--strict", "--"]).args(wrapper.split(' '));
+    strict.output().exits((control != "pass").into());
     assert_eq!(world.outside("git status --porcelain").ok(), "");
 
     world.etc("claude-code/managed-settings.json", "{}");

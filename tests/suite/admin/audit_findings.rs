@@ -6,9 +6,9 @@ use jail_tests::World;
 use jail_tests::sandboxes::{BUBBLEWRAP, workstation};
 use std::os::unix::net::UnixListener;
 
-/// Bubblewrap with the project read-only too, and then `hole`.
+/// Bubblewrap with the project read-only too, and then `hole`. Root could read keys in `/etc`.
 fn audit_with(world: &World, hole: &str) -> Report {
-    let wrapper = format!("{BUBBLEWRAP} --ro-bind ~/project ~/project {hole}");
+    let wrapper = format!("{BUBBLEWRAP} --tmpfs /etc --ro-bind ~/project ~/project {hole}");
     through(world, wrapper.replace('~', "/home/tester").trim_end())
 }
 

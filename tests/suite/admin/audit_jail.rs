@@ -1,4 +1,4 @@
-//! The audit of a jail rests on that run's own policy. Each test tries both modes that have a gate.
+//! The audit of a jail rests on that run's own policy.
 
 use super::Report;
 use super::audit::{AUDIT, both_ways, jail, through};
@@ -101,6 +101,23 @@ fn landlock_modes_stand_ins_are_no_holes() {
         report.is(["pass", "pass", "warn"]).has("dns", "pass", "every send fails");
     }
     through(&world, &jail(&world, "--reveal .env ")).has("env-files", "fail", ".env");
+}
+
+#[test]
+fn a_deep_secret_that_only_its_age_closes_never_passes() {
+    let world = World::new().in_mode(Mode::Landlock);
+    // A mask makes the gate refuse the secret files that are newer than the launch's search.
+    world.write(".env", "API_KEY=canary\n");
+    let mut running = world.jail(&[]).sh("echo ready >&2; read go; jail audit --json").spawn();
+    running.expect("ready");
+    world.write("a/b/c/d/.env", "API_KEY=canary\n");
+    running.send("\n");
+    Report::read(running.wait()).has("env-files", "warn", "files to mask: a/b/c/d/.env");
+
+    jail_tests::eventually("a run reads it", || {
+        world.inside("grep canary a/b/c/d/.env").status == 0
+    });
+    Report::of(world.jail(&[]).args(AUDIT)).has("env-files", "fail", "a/b/c/d/.env");
 }
 
 #[test]
