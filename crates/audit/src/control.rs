@@ -205,7 +205,8 @@ fn policy(user: &User) -> Finding {
             ("profiles", is_open(|it| it.profiles.is_some())),
         ];
         let open = list(keys.iter().filter(|(_, is_open)| *is_open).map(|(key, _)| key));
-        let rest = if open.is_empty() { String::new() } else { format!("; it sets no bound on {open}") };
+        let rest =
+            if open.is_empty() { String::new() } else { format!("; it sets no bound on {open}") };
         Finding::pass(ID, format!("the ceiling lets you accept no risk{rest}"))
     }
 }

@@ -93,8 +93,8 @@ impl Gate {
         Ok(Gate { callers, resolver, files, sockets, ipc, redirector, lock, reporter, responder })
     }
 
-    pub fn listener(&self) -> Arc<Listener> {
-        Arc::clone(&self.responder.listener)
+    pub fn responder(&self) -> Responder {
+        self.responder.clone()
     }
 
     pub fn grant(&mut self, grant: GateGrant) -> Result<(), GrantError> {
@@ -110,7 +110,8 @@ impl Gate {
         Ok(())
     }
 
-    pub fn answer(&mut self, call: &Call) -> Result<(), GateError> {
+    /// Performs the call, if it is allowed, and returns the answer for its caller.
+    pub fn decide(&mut self, call: &Call) -> Result<Outcome, GateError> {
         files::install_staged(&mut self.files);
         files::settle(&mut self.files, false);
         self.files.undo.defer_large_copies();
@@ -121,7 +122,7 @@ impl Gate {
         }
         checkout::after_call(&mut self.files);
         self.reporter.flush().map_err(GateError::Report)?;
-        self.responder.respond(call, outcome).map_err(|errno| GateError::Answer(errno.into()))
+        Ok(outcome)
     }
 
     /// Installs the drafts that are ready, and tells how soon to do so again.

@@ -41,8 +41,9 @@ pub use git::{GitRefusal, git_objection};
 use dispatch::Gate;
 use jail_spec::messages::GateGrant;
 use jail_spec::{GateSpec, Mechanisms};
-use jail_sys::seccomp::{Call, Listener};
+use jail_sys::seccomp::Call;
 use queue::Queue;
+use reply::Responder;
 use rustix::io::Errno;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -54,7 +55,7 @@ pub const THREADS: usize = 2;
 #[derive(Clone)]
 pub struct Handle {
     gate: Arc<Mutex<Gate>>,
-    listener: Arc<Listener>,
+    responder: Responder,
     queue: Arc<Queue>,
 }
 
@@ -65,8 +66,8 @@ impl Handle {
         resources: Resources,
     ) -> Result<Handle, GateError> {
         let gate = Gate::new(spec, mechanisms, resources)?;
-        let listener = gate.listener();
-        Ok(Handle { gate: Arc::new(Mutex::new(gate)), listener, queue: Arc::default() })
+        let responder = gate.responder();
+        Ok(Handle { gate: Arc::new(Mutex::new(gate)), responder, queue: Arc::default() })
     }
 
     fn gate(&self) -> MutexGuard<'_, Gate> {
@@ -77,10 +78,11 @@ impl Handle {
     /// Answers calls until nothing is left that could make one. An error must end the run.
     pub fn serve(&self) -> Result<(), GateError> {
         let _span = tracing::debug_span!("gate").entered();
-        let listener = &self.listener;
+        let listener = &self.responder.listener;
         loop {
             // A reader may be waiting for a draft, and that makes no call.
-            let pause = self.gate().settle()?;
+            // While the other thread answers, that one sees to it, and this one must keep receiving.
+            let pause = if self.queue.is_being_answered() { None } else { self.gate().settle()? };
             if pause.is_some_and(|pause| blocking::stays_idle(listener.as_fd(), pause)) {
                 continue;
             }
@@ -97,14 +99,20 @@ impl Handle {
     }
 
     fn answer_all(&self, first: &Call) -> Result<(), GateError> {
-        self.gate().answer(first)?;
-        while let Some(call) = self.queue.next() {
-            // The thread id of a caller that was killed meanwhile may be another's by now.
-            if self.listener.is_waiting(&call) {
-                self.gate().answer(&call)?;
+        let mut call = *first;
+        let mut outcome = Some(self.gate().decide(&call)?);
+        loop {
+            // An answer may hand this core to the caller, whose next call mustn't find the turn taken.
+            let next = self.queue.next();
+            if let Some(outcome) = outcome {
+                let sent = self.responder.respond(&call, outcome);
+                sent.map_err(|errno| GateError::Answer(errno.into()))?;
             }
+            let Some(next) = next else { return Ok(()) };
+            // The thread id of a caller that was killed meanwhile may be another's by now.
+            let is_waiting = self.responder.listener.is_waiting(&next);
+            (call, outcome) = (next, is_waiting.then(|| self.gate().decide(&next)).transpose()?);
         }
-        Ok(())
     }
 
     /// Widens what the gate allows, for the rest of the run.

@@ -38,6 +38,10 @@ impl Queue {
         call
     }
 
+    pub fn is_being_answered(&self) -> bool {
+        self.waiting().is_some()
+    }
+
     fn waiting(&self) -> MutexGuard<'_, Option<VecDeque<Call>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

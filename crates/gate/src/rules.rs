@@ -8,6 +8,7 @@ use jail_spec::text::printable;
 use jail_spec::write_rules::{Area, Objection, Root, Selector, Verdict, WriteRules};
 use jail_spec::{AddedRoot, Event, Kind, Remedy, Rule};
 use rustix::fs::FileType;
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -30,6 +31,8 @@ pub struct Rules {
     spec: WriteRules,
     /// The exposed roots, while they are treated as scratch.
     exposed: Vec<usize>,
+    /// One call asks about the same path several times.
+    last_verdict: RefCell<Option<(Place, Verdict)>>,
     pub reports_reads: bool,
     pub reporter: Arc<Reporter>,
 }
@@ -43,7 +46,7 @@ impl Rules {
                 exposed.push(index);
             }
         }
-        Rules { spec, exposed, reports_reads, reporter }
+        Rules { spec, exposed, last_verdict: RefCell::default(), reports_reads, reporter }
     }
 
     pub fn exposed_roots(&self) -> &[usize] {
@@ -52,8 +55,8 @@ impl Rules {
 
     /// Puts the exposed roots under git's rules, for the rest of the run.
     pub fn guard_exposed_roots(&mut self) {
-        for root in self.exposed.drain(..) {
-            self.spec.roots[root].area = Area::Exposed;
+        for root in std::mem::take(&mut self.exposed) {
+            self.change().roots[root].area = Area::Exposed;
         }
     }
 
@@ -61,17 +64,22 @@ impl Rules {
         &self.spec
     }
 
+    fn change(&mut self) -> &mut WriteRules {
+        self.last_verdict.take();
+        &mut self.spec
+    }
+
     /// This and the next two are the only ways in which the rules are loosened during a run.
     pub fn add_root(&mut self, root: &AddedRoot) {
-        self.spec.add_root(&root.path, &root.rules);
+        self.change().add_root(&root.path, &root.rules);
     }
 
     pub fn unprotect(&mut self, rule: Rule<Selector>) {
-        self.spec.unprotect.push(rule);
+        self.change().unprotect.push(rule);
     }
 
     pub fn allow_git_key(&mut self, key: GitKey) {
-        self.spec.git.granted_keys.push(key);
+        self.change().git.granted_keys.push(key);
     }
 
     pub fn root(&self, place: &Place) -> &Root {
@@ -83,7 +91,18 @@ impl Rules {
     }
 
     pub fn verdict(&self, place: &Place) -> Verdict {
-        self.spec.judge(self.root(place), &place.path)
+        let mut last = self.last_verdict.borrow_mut();
+        match &*last {
+            Some((known, verdict))
+                if known.root == place.root && known.path.as_os_str() == place.path.as_os_str() =>
+            {
+                verdict.clone()
+            }
+            _ => last
+                .insert((place.clone(), self.spec.judge(self.root(place), &place.path)))
+                .1
+                .clone(),
+        }
     }
 
     pub fn check_name(&self, place: &Place, change: Change) -> Outcome<()> {

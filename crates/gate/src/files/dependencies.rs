@@ -13,6 +13,7 @@ use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// Past this many folders, a change counts for the top of its writable tree.
@@ -157,9 +158,14 @@ fn folder_of<'a>(rules: &Rules, place: &'a Place) -> Option<&'a Path> {
         return None;
     }
     let names = &rules.spec().dependency_folders;
-    let is_dependency = |name: &OsStr| names.iter().any(|known| name == known.as_str());
-    let relative = place.path.strip_prefix(&rules.root(place).path).ok()?;
-    let depth = relative.iter().position(is_dependency)?;
-    let folder = place.path.ancestors().nth(relative.iter().count() - depth - 1)?;
-    folder.iter().all(|name| name != ".git").then_some(folder)
+    let path = place.path.as_os_str().as_bytes();
+    let (top, mut end) = (rules.root(place).path.as_os_str().len(), 0);
+    for name in path.split(|byte| *byte == b'/').take_while(|name| *name != b".git") {
+        end += name.len();
+        if end > top && names.iter().any(|known| name == known.as_bytes()) {
+            return Some(OsStr::from_bytes(&path[..end]).as_ref());
+        }
+        end += 1;
+    }
+    None
 }

@@ -12,8 +12,7 @@ use jail_spec::text::printable;
 use jail_spec::{EnforcedBy, Event, Kind};
 use jail_sys::seccomp::Call;
 use rustix::fs::{
-    FileType, MemfdFlags, Mode, OFlags, ResolveFlags, fcntl_getfl, fcntl_setfl, memfd_create,
-    openat, openat2,
+    FileType, MemfdFlags, Mode, OFlags, ResolveFlags, fcntl_setfl, memfd_create, openat, openat2,
 };
 use rustix::io::Errno;
 use std::os::fd::OwnedFd;
@@ -303,7 +302,8 @@ pub(super) fn reopen(
         other => other?,
     };
     if may_block {
-        fcntl_setfl(&fd, fcntl_getfl(&fd)? - OFlags::NONBLOCK)?;
+        // The kernel takes from these only the flags that can change.
+        fcntl_setfl(&fd, flags)?;
     }
     let mut opened = open.opened(fd);
     opened.truncate = truncate;

@@ -11,7 +11,7 @@ use crate::reply::Outcome;
 use crate::rules::{Change, Rules};
 use jail_spec::paths::lexical;
 use jail_spec::text::printable;
-use jail_spec::write_rules::{Area, Verdict};
+use jail_spec::write_rules::{Area, Verdict, names};
 use jail_sys::files;
 use rustix::fs::{FileType, lstat};
 use std::ffi::OsStr;
@@ -39,6 +39,9 @@ pub(super) fn check(
     change: Change,
 ) -> Outcome<()> {
     if matches!(change, Change::Create(_) | Change::Metadata) || rules.area(place) != Area::Work {
+        return Ok(());
+    }
+    if !names(&place.path).iter().any(|name| name.as_str() == "worktrees") {
         return Ok(());
     }
     let is_slot = |dir: &&Path| dir.parent().is_some_and(holds_slots);

@@ -7,7 +7,8 @@ use jail_spec::write_rules::{Area, is_in_folder_named};
 use rustix::fs::{AtFlags, CWD, Statx, StatxFlags, statx};
 use rustix::time::{ClockId, clock_gettime};
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -64,7 +65,10 @@ impl Coverage {
             return true;
         }
         let Some(top) = self.work_tree(place.root, place.folder()) else { return false };
-        if !self.is_dependency(place.path.strip_prefix(&top).unwrap_or(&place.path)) {
+        // The work tree is one of the folders above, so its path is the start of this one.
+        let in_tree =
+            OsStr::from_bytes(&place.path.as_os_str().as_bytes()[top.as_os_str().len()..]);
+        if !self.is_dependency(in_tree.as_ref()) {
             return true;
         }
         self.read_index(top);
@@ -80,6 +84,10 @@ impl Coverage {
     fn is_dependency(&self, relative: &Path) -> bool {
         if !is_in_folder_named(relative, &self.dependency_folders) {
             return false;
+        }
+        if !relative.as_os_str().as_bytes().split(|byte| *byte == b'/').any(|name| name == b".git")
+        {
+            return true;
         }
         let git = relative.ancestors().filter(|path| path.ends_with(".git")).last();
         git.is_none_or(|git| is_in_folder_named(git, &self.dependency_folders))
