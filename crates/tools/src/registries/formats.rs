@@ -144,8 +144,8 @@ mod tests {
         for (format, saved, clean) in [
             (
                 Format::Npmrc,
-                "\u{feff}; a\r\n a = \"b\" # c\r\nflag\r\nl[]=1\r\n",
-                "a=b\nflag=true\nl[]=\"1\"\n",
+                "\u{feff}; a\r\n a = \"b\" # c\r\nsave-exact\r\nPasted0\r\nl[]=1\r\n",
+                "a=b\nl[]=\"1\"\nsave-exact=true\n",
             ),
             (
                 Format::Yarnrc,
