@@ -9,6 +9,12 @@ fn launch(world: &World, options: &[&str]) -> Output {
 
 /// The second line of `policy` is at fault, in whichever layer it stands.
 fn rejected_at_line_two(policy: &str, word: &str) {
+    let world = rejected_in_the_users_layers(policy, word);
+    never_started(&launch(&world, &[]), &["/etc/jail/policy.toml:2", word]);
+}
+
+/// Returns a world in which `policy` is the managed one.
+fn rejected_in_the_users_layers(policy: &str, word: &str) -> World {
     let world = World::new();
     assert_eq!(launch(&world, &[]).ok(), "started");
     world.write("~/extra.toml", policy);
@@ -17,7 +23,7 @@ fn rejected_at_line_two(policy: &str, word: &str) {
     never_started(&launch(&world, &[]), &[".config/jail/policy.toml:2", word]);
     world.policy("");
     world.etc("jail/policy.toml", policy);
-    never_started(&launch(&world, &[]), &["/etc/jail/policy.toml:2", word]);
+    world
 }
 
 #[test]
@@ -62,8 +68,9 @@ fn a_bad_host_name() {
 
 #[test]
 fn a_missing_grant_path() {
-    rejected_at_line_two("[filesystem]\nread = [\"~/nowhere\"]\n", "nowhere");
-    let world = World::new();
+    let world = rejected_in_the_users_layers("[filesystem]\nread = [\"~/nowhere\"]\n", "nowhere");
+    // One managed policy serves many machines, so there the grant is left out, with a notice.
+    launch(&world, &[]).exits(0).says(&["/etc/jail/policy.toml:2", "nowhere", "left out"]);
     for flag in ["--read", "--write"] {
         never_started(&launch(&world, &[flag, "../nowhere"]), &["nowhere"]);
     }
