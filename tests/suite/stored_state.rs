@@ -364,7 +364,8 @@ fn the_policies_show_every_key() {
     let world = stored("policies");
     world.policy(include_str!("../data/v1/user.toml"));
     world.write(".jail.toml", include_str!("../data/v1/project.toml"));
-    world.etc("jail/policy.toml", include_str!("../data/v1/managed.toml"));
+    let managed = include_str!("../data/v1/managed.toml");
+    world.etc("jail/policy.toml", managed);
     world.write("~/data/ca.pem", world.ca().pem());
     let layers = ["user", "project", "managed"];
     for layer in layers {
@@ -375,6 +376,10 @@ fn the_policies_show_every_key() {
     }
     // With this `PATH`, the included profiles find no package manager to ask.
     world.set_env("PATH", "/opt/jail/bin");
+    // These credentials read files that this ceiling never allowed, which takes the administrator.
+    jail(&world, "policy show").exits(125).says(&["keys/user", "above the ceiling"]);
+    let widened = managed.replace(r#"read = ["~/data"]"#, r#"read = ["~/data", "~/keys"]"#);
+    world.etc("jail/policy.toml", &widened);
 
     let shown: Value = serde_json::from_str(&jail(&world, "policy show --json").ok()).unwrap();
     let assert_shown = |layer: &str, key: &str, value: &str| {
