@@ -73,7 +73,8 @@ fn walls(run: Run) -> Vec<String> {
         probe "can-signal $PPID"                  # Landlock alone, from ABI 6 on.
         grep -E '^(CapEff|NoNewPrivs|Seccomp)' /proc/self/status"#;
     let network = std::fs::read_link("/proc/thread-self/ns/net").unwrap();
-    run.sh(script).arg(network).output().lines()
+    // The status is left aside, because `--fail-on-refusal` changes it.
+    run.sh(script).arg(network).output().stdout.lines().map(str::to_owned).collect()
 }
 
 /// Each name that starts with `JAIL` and that the binary could look up.

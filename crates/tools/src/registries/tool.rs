@@ -14,7 +14,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-const ANSWER_TIME: Duration = Duration::from_secs(20);
+/// Gradle starts two virtual machines to answer, which on a busy machine takes over 20 s.
+const ANSWER_TIME: Duration = Duration::from_secs(60);
 const MIN_TOKEN_BYTES: usize = 12;
 
 pub struct Context<'a> {
