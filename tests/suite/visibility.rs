@@ -1,7 +1,7 @@
 //! Only the system, the toolchains, the project and grants can be read, and less can be written.
 
 use crate::checks::{allowed, never_started, refused, refused_with};
-use jail_tests::World;
+use jail_tests::{Mode, World};
 
 #[test]
 fn the_real_home_and_other_projects_are_hidden() {
@@ -81,10 +81,14 @@ fn toolchains_run_read_only_and_without_their_tokens() {
         world.prepend_path(format!("~/{folder}"));
     }
     world.write("~/.cargo/credentials.toml", "canary");
-    world.write("~/.npmrc", "canary");
+    world.write("~/.npmrc", "//registry.test/:_authToken=canary");
     assert_eq!(world.inside("tool-a; tool-b; tool-c").ok(), "a\nb\nc");
-    let tokens = ["read /home/tester/.cargo/credentials.toml", "read /home/tester/.npmrc"];
-    refused(&world, world.mode().hidden(), &tokens);
+    refused(&world, world.mode().hidden(), &["read /home/tester/.cargo/credentials.toml"]);
+    // Tools look for this one above the project, so where it shows, it stands empty.
+    let npmrc = ["read /home/tester/.npmrc"];
+    assert!(world.probe_outside(&npmrc).concat().contains("canary"));
+    let inside = if world.mode() == Mode::Landlock { "ok" } else { "ENOENT" };
+    assert_eq!(world.probe_inside(&npmrc), [inside]);
     let plant = ["write /home/tester/.cargo/bin/tool-a x", "write /home/tester/.pyenv/shims/git x"];
     refused(&world, world.mode().read_only(), &plant);
 }

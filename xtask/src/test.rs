@@ -52,43 +52,52 @@ const NPM: &[&str] = &[
 ];
 const MODES: [&str; 2] = ["namespaces", "landlock"];
 
-/// Slow tests that gain little from a second run as root.
-const FOR_A_USER_ONLY: [&str; 15] = [
-    "admin::audit_control",
-    "admin::enforce_switches",
+/// The slowest tests, which only `--full` runs.
+const ONLY_IN_FULL: &[&str] = &[
+    "admin::large_tools",
+    "tools::agents::opencode_works_on_a_terminal",
+    "tools::egress::managers::gradle",
+    "tools::screens::gemini",
+    "tools::screens::opencode",
+];
+
+/// Slow tests that run once, as a user in namespaces mode. The first two choose their own modes.
+const ONCE: &[&str] = &[
+    "admin::",
+    "::control",
     "agents::launch",
     "tools::agents",
-    "tools::asking",
+    "tools::cpython",
     "tools::egress::bad_input",
+    "tools::egress::clouds",
+    "tools::egress::forges",
     "tools::egress::github",
     "tools::egress::managers",
     "tools::egress::python",
     "tools::egress::registries",
+    "tools::hook_managers",
     "tools::host_tools",
     "tools::more_agents",
-    "tools::npm",
-    "tools::own_setup",
     "tools::screens",
 ];
 
-/// Slow tests that run twice instead of four times, which still covers each user and each mode.
-const ONCE_IN_EACH_MODE: [&str; 12] = [
+/// These also run as root in landlock mode, which covers each user and each mode.
+const TWICE: &[&str] = &[
+    "agents::",
+    "asking::",
+    "control::",
+    "daily::",
+    "gate::beside",
+    "gate::checkouts",
     "gate::differential",
-    "gate::git_escapes",
+    "gate::git_",
     "gate::matrix",
-    "tools::builds",
-    "tools::cpython",
-    "tools::egress::clients",
-    "tools::egress::clouds",
-    "tools::egress::credentials",
-    "tools::egress::forges",
-    "tools::egress::rules",
-    "tools::hook_managers",
-    "tools::programs",
+    "gate::unknown_versions",
+    "gate::vetted",
+    "hooks::",
+    "tools::",
+    "uploads::",
 ];
-
-/// These choose their own modes, or run nothing jailed.
-const IN_ONE_MODE_ONLY: [&str; 2] = ["admin::", "::control"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -103,7 +112,7 @@ pub struct Options {
     /// Leave out the unit tests
     #[arg(long)]
     suite: bool,
-    /// Run the slow tests too as each user in each mode, and those of Gradle and .NET in a container
+    /// Run every test, the slowest too, as each user in each mode
     #[arg(long)]
     full: bool,
 }
@@ -117,8 +126,8 @@ pub fn run(options: &Options) -> Result {
             &[("jujutsu", "jj"), ("uv", "uv"), ("go-nocgo", "go"), ("sccache", "sccache")],
             &[],
         )?;
-        install::conda("gradle", &[("gradle", "gradle")], &["--no-deps"])?;
         if options.full {
+            install::conda("gradle", &[("gradle", "gradle")], &["--no-deps"])?;
             install::conda("dotnet", &[("dotnet-sdk", "../lib/dotnet/dotnet")], &[])?;
         }
         install::pypi(("aider-chat", "aider"))?;
@@ -155,11 +164,10 @@ pub fn run(options: &Options) -> Result {
             // Some of the tests mostly wait.
             let threads = std::thread::available_parallelism().map_or(1, usize::from) + 1;
             suite.args(["--test-threads", &threads.to_string()]);
-            if all_four && options.filters.is_empty() && !options.full {
-                suite.args(left_to_other_runs(user, mode).flat_map(|name| ["--skip", name]));
-            }
             if !options.full {
-                suite.args(["--skip", "admin::large_tools"]);
+                let is_shared = all_four && options.filters.is_empty();
+                let elsewhere = if is_shared { left_to_other_runs(user, mode) } else { Vec::new() };
+                suite.args(ONLY_IN_FULL.iter().chain(&elsewhere).flat_map(|name| ["--skip", name]));
             }
             if !shell::is_root() {
                 eprintln!("xtask: the tests under admin:: need root, and weren't run");
@@ -176,14 +184,12 @@ pub fn run(options: &Options) -> Result {
     }
 }
 
-fn left_to_other_runs(user: &str, mode: &str) -> impl Iterator<Item = &'static str> {
-    let (root, landlock) = (user == "root", mode == MODES[1]);
-    let lists: [(bool, &[&str]); 3] = [
-        (root, &FOR_A_USER_ONLY),
-        (landlock, &IN_ONE_MODE_ONLY),
-        (root != landlock, &ONCE_IN_EACH_MODE),
-    ];
-    lists.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, names)| names).copied()
+fn left_to_other_runs(user: &str, mode: &str) -> Vec<&'static str> {
+    match (user, mode) {
+        ("user", "namespaces") => Vec::new(),
+        ("root", "landlock") => ONCE.to_vec(),
+        _ => [ONCE, TWICE].concat(),
+    }
 }
 
 fn chosen<'a>(given: &'a [String], default: &[&'a str]) -> Vec<&'a str> {
