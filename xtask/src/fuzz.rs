@@ -18,7 +18,10 @@ pub fn run(options: &Options) -> Result {
     install::debian(&[("g++", "c++")])?;
     let (tools, work) = (target().join("tools"), target().join("fuzz"));
     if !tools.join("bin/cargo-fuzz").exists() {
-        shell::run(shell::cargo(&["install", "--quiet", "cargo-fuzz", "--root"]).arg(&tools))?;
+        shell::run(
+            shell::cargo(&["install", "--quiet", "--locked", "--debug", "cargo-fuzz", "--root"])
+                .arg(&tools),
+        )?;
     }
     let (seeds, targets) = (workspace().join("fuzz/seeds"), workspace().join("fuzz/targets"));
     // So that it fuzzes the versions that ship.
