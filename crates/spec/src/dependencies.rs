@@ -4,6 +4,7 @@
 //! one folder's counts so far, so a run that is killed leaves counts that are at worst too low.
 
 use crate::raw_path;
+use crate::write_rules::components;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -42,7 +43,7 @@ pub struct Counts {
 
 /// Whether `inner`, a path within `folder`, is neither a build's output nor a cache.
 pub fn is_installed(folder: &Path, inner: &Path) -> bool {
-    let is_cache = inner.iter().any(|name| is_one_of(name, &CACHES));
+    let is_cache = components(inner).any(|name| is_one_of(name, &CACHES));
     folder.file_name().is_some_and(|name| is_one_of(name, &INSTALLED)) && !is_cache
 }
 
@@ -52,7 +53,7 @@ pub fn is_entry_point(inner: &Path) -> bool {
     is_one_of(folder.as_os_str(), &["bin", ".bin"])
         || is_one_of(name, &LOADED_AT_START)
         || name.as_bytes().ends_with(b".pth")
-        || folder.ends_with("bin") && name.as_bytes().starts_with(b"activate")
+        || name.as_bytes().starts_with(b"activate") && folder.ends_with("bin")
 }
 
 fn is_one_of(name: &OsStr, names: &[&str]) -> bool {

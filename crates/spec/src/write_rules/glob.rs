@@ -41,6 +41,14 @@ impl Glob {
         Ok(Glob(tokens))
     }
 
+    /// The first and the last byte of every match, where those are fixed.
+    pub fn ends(&self) -> [Option<u8>; 2] {
+        [self.0.first(), self.0.last()].map(|token| match token {
+            Some(Token::Char(c)) if c.is_ascii() => Some(*c as u8),
+            _ => None,
+        })
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         let (mut tokens, mut rest) = (&self.0[..], name.chars());
         // Only the latest `*` ever needs to take more of the name.

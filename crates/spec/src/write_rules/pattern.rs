@@ -26,9 +26,11 @@ pub struct Name<'a>(Cow<'a, str>);
 impl<'a> Name<'a> {
     pub fn new(name: &'a OsStr) -> Self {
         let text = name.to_str().map_or_else(|| name.to_string_lossy(), Cow::Borrowed);
+        if is_folded(&text) && !text.ends_with('.') {
+            return Name(text);
+        }
         if text.bytes().all(|b| b.is_ascii_graphic()) && !text.ends_with('.') {
-            let has_capitals = text.bytes().any(|b| b.is_ascii_uppercase());
-            return Name(if has_capitals { text.to_ascii_lowercase().into() } else { text });
+            return Name(text.to_ascii_lowercase().into());
         }
         // Going through upper case maps ſ, ß and ligatures too. FAT and NTFS drop a trailing dot.
         let upper: String = text.to_lowercase().to_uppercase();
@@ -42,10 +44,30 @@ impl<'a> Name<'a> {
     }
 }
 
+/// Whether folding would leave each character as it is. It has no early exit, so that the compiler
+/// can test many bytes at once.
+fn is_folded(text: &str) -> bool {
+    text.bytes().fold(true, |all, b| all & b.is_ascii_graphic() & !b.is_ascii_uppercase())
+}
+
 /// The folded components of a path.
 pub fn names(path: &Path) -> Vec<Name<'_>> {
-    let mut names = Vec::with_capacity(12);
-    names.extend(components(path).map(Name::new));
+    let mut names = Vec::with_capacity(16);
+    // The gate folds a path several times for each call, so one look at all of it has to do.
+    let Some(text) = path.to_str().filter(|text| is_folded(text)) else {
+        names.extend(components(path).map(Name::new));
+        return names;
+    };
+    let mut start = 0;
+    for part in text.as_bytes().split(|byte| *byte == b'/') {
+        let end = start + part.len();
+        match &text[start..end] {
+            "" | "." | ".." => {}
+            name if name.ends_with('.') => names.push(Name::new(name.as_ref())),
+            name => names.push(Name(Cow::Borrowed(name))),
+        }
+        start = end + 1;
+    }
     names
 }
 
@@ -80,6 +102,9 @@ enum Part {
 pub struct Pattern {
     text: Arc<str>,
     parts: Arc<[Part]>,
+    /// The first and the last byte of every name that the last part matches, where those are fixed.
+    /// Each file's name is held against dozens of patterns, and these two rule out nearly all.
+    ends: [Option<u8>; 2],
 }
 
 impl Pattern {
@@ -87,10 +112,13 @@ impl Pattern {
         reach(&self.parts, path, false)
     }
 
+    #[inline]
     pub fn matches(&self, path: &[Name<'_>]) -> bool {
         match (&self.parts[..], path) {
             // The launch asks this of every file's name.
-            ([Part::AnyDepth, _], [_]) => reach(&self.parts[1..], path, false) == Reach::Matches,
+            ([Part::AnyDepth, _], [name]) => {
+                self.may_end_with(name) && reach(&self.parts[1..], path, false) == Reach::Matches
+            }
             _ => self.reach(path) == Reach::Matches,
         }
     }
@@ -98,7 +126,21 @@ impl Pattern {
     /// Whether the last names of `path` match the pattern's, one for one.
     pub fn matches_end(&self, path: &[Name<'_>]) -> bool {
         let start = path.len().checked_sub(self.parts.len());
-        start.is_some_and(|start| self.reach(&path[start..]) == Reach::Matches)
+        // After a `**`, the last part may match a name that isn't the last.
+        let is_ruled_out = |name| !self.has_any_depth() && !self.may_end_with(name);
+        !path.last().is_some_and(is_ruled_out)
+            && start.is_some_and(|start| self.reach(&path[start..]) == Reach::Matches)
+    }
+
+    fn has_any_depth(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::AnyDepth))
+    }
+
+    #[inline]
+    fn may_end_with(&self, name: &Name<'_>) -> bool {
+        let (bytes, [first, last]) = (name.as_str().as_bytes(), self.ends);
+        first.is_none_or(|byte| bytes.first() == Some(&byte))
+            && last.is_none_or(|byte| bytes.last() == Some(&byte))
     }
 
     /// The name that every match starts with, if there is one.
@@ -149,7 +191,7 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self, PatternError> {
         let bad = |problem| PatternError::Unusable { text: text.to_owned(), problem };
-        if text.chars().any(is_invisible) || text.trim() != text {
+        if !is_folded(text) && (text.chars().any(is_invisible) || text.trim() != text) {
             return Err(bad(PatternProblem::Invisible));
         }
         if text.starts_with('!') {
@@ -164,7 +206,7 @@ impl FromStr for Pattern {
                 ".." => return Err(bad(PatternProblem::Climbs)),
                 "**" if matches!(parts.last(), Some(Part::AnyDepth)) => continue,
                 "**" => Part::AnyDepth,
-                _ if !part.contains(['*', '?', '[', '\\']) => {
+                _ if !part.bytes().any(|byte| matches!(byte, b'*' | b'?' | b'[' | b'\\')) => {
                     Part::Literal(Name::new(part.as_ref()).as_str().to_owned())
                 }
                 _ => Part::Glob(Glob::parse(part).map_err(bad)?),
@@ -183,7 +225,12 @@ impl FromStr for Pattern {
         if parts.len() > 1 && matches!(parts.last(), Some(Part::AnyDepth)) {
             parts.pop();
         }
-        Ok(Pattern { text: text.into(), parts: parts.into() })
+        let ends = match parts.last() {
+            Some(Part::Literal(name)) => [name.bytes().next(), name.bytes().next_back()],
+            Some(Part::Glob(glob)) => glob.ends(),
+            Some(Part::AnyDepth) | None => [None; 2],
+        };
+        Ok(Pattern { text: text.into(), parts: parts.into(), ends })
     }
 }
 
@@ -242,6 +289,28 @@ mod tests {
             assert_eq!(reach("/.bashrc", path), Reach::Matches, "{path:?}");
         }
         assert_eq!(reach("/hooks/config", "hoo\u{212a}s/con\u{fb01}g"), Reach::Matches);
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            cases: 2000,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn the_short_cuts_change_no_answer(
+            pattern in r"(/|\*\*/|\*|\?|\[ab\]|[aAbé.]){1,5}",
+            path in "[aAbé. /]{0,8}",
+        ) {
+            let one_by_one = Vec::from_iter(components(path.as_ref()).map(Name::new));
+            proptest::prop_assert_eq!(&names(path.as_ref()), &one_by_one);
+            let Ok(quick) = pattern.parse::<Pattern>() else { return Ok(()) };
+            let plain = Pattern { ends: [None; 2], ..quick.clone() };
+            proptest::prop_assert_eq!(quick.matches_end(&one_by_one), plain.matches_end(&one_by_one));
+            let is_match = plain.reach(&one_by_one) == Reach::Matches;
+            proptest::prop_assert_eq!(quick.matches(&one_by_one), is_match);
+        }
     }
 
     #[test]
