@@ -80,7 +80,7 @@ impl Gate {
         );
         let undo = Undo::new(
             resources.run_dir,
-            files::HostRoots(resources.host_roots),
+            files::HostRoots::new(resources.host_roots),
             spec.rules.dependency_folders.clone(),
             resolver.roots.clone(),
             reporter.clone(),

@@ -9,27 +9,46 @@ use crate::paths::{Entry, Object, Place, Roots};
 use crate::rules::Rules;
 use jail_spec::write_rules::Area;
 use rustix::fs::{AtFlags, Mode, ResolveFlags, Stat, fstat, openat2, statat};
+use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::sync::Arc;
 
-/// For each root that the launch has, the same folder on the host's own mount.
-pub struct HostRoots(pub Vec<Option<OwnedFd>>);
+/// An installer fills a few folders at a time, one for each of its threads.
+const MAX_REMEMBERED: usize = 8;
+
+pub struct HostRoots {
+    /// For each root that the launch has, the same folder on the host's own mount.
+    tops: Vec<Option<OwnedFd>>,
+    /// The folders that were found last. A descriptor stays with its folder wherever that moves, and
+    /// keeps its inode's number from being used again.
+    recent: VecDeque<(FileId, Arc<OwnedFd>)>,
+}
 
 impl HostRoots {
+    pub fn new(tops: Vec<Option<OwnedFd>>) -> Self {
+        HostRoots { tops, recent: VecDeque::new() }
+    }
+
     pub fn get(&self, root: usize) -> Option<&OwnedFd> {
-        self.0.get(root)?.as_ref()
+        self.tops.get(root)?.as_ref()
     }
 
     /// The file itself, and the folder of its new name. With `None` the caller has to copy.
-    pub fn for_link(&self, roots: &Roots, file: &Object, to: &Entry) -> Option<(OwnedFd, OwnedFd)> {
+    pub fn for_link(
+        &mut self,
+        roots: &Roots,
+        file: &Object,
+        to: &Entry,
+    ) -> Option<(OwnedFd, Arc<OwnedFd>)> {
         let (_, place) = file.named()?;
         let on_host = self.open(place.root, roots.relative(place), id_of(&file.stat))?;
         Some((on_host, self.folder(roots, to)?))
     }
 
     /// The folders of both ends.
-    pub fn for_rename(&self, roots: &Roots, ends: [&Entry; 2]) -> Option<[OwnedFd; 2]> {
-        let folder = |end: &Entry| {
+    pub fn for_rename(&mut self, roots: &Roots, ends: [&Entry; 2]) -> Option<[Arc<OwnedFd>; 2]> {
+        let mut folder = |end: &Entry| {
             let dir = self.folder(roots, end)?;
             let on_host = statat(&dir, &end.name, AtFlags::SYMLINK_NOFOLLOW).ok();
             (on_host.as_ref().map(id_of) == end.stat().ok()?.as_ref().map(id_of)).then_some(dir)
@@ -37,9 +56,15 @@ impl HostRoots {
         Some([folder(ends[0])?, folder(ends[1])?])
     }
 
-    fn folder(&self, roots: &Roots, entry: &Entry) -> Option<OwnedFd> {
-        let place = entry.place.as_ref()?;
-        self.open(place.root, roots.relative(place).parent()?, id_of(&fstat(&entry.dir).ok()?))
+    fn folder(&mut self, roots: &Roots, entry: &Entry) -> Option<Arc<OwnedFd>> {
+        let (place, id) = (entry.place.as_ref()?, id_of(&fstat(&entry.dir).ok()?));
+        if let Some((_, dir)) = self.recent.iter().find(|(known, _)| *known == id) {
+            return Some(Arc::clone(dir));
+        }
+        let dir = Arc::new(self.open(place.root, roots.relative(place).parent()?, id)?);
+        self.recent.truncate(MAX_REMEMBERED - 1);
+        self.recent.push_front((id, Arc::clone(&dir)));
+        Some(dir)
     }
 
     /// A mount inside may cover what the host has at a path, so it must be the very file `id`.

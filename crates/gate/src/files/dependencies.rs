@@ -8,13 +8,13 @@ use jail_spec::write_rules::Area;
 use jail_spec::{Event, Kind};
 use rustix::fs::{Mode, OFlags, fchmod, openat};
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// Past this many folders, a change counts for the top of its writable tree.
 const MAX_FOLDERS: usize = 10_000;
@@ -26,7 +26,7 @@ const MAX_ENTRY_POINTS: u64 = 500;
 pub struct Dependencies {
     run_dir: OwnedFd,
     file: Option<File>,
-    folders: HashMap<PathBuf, Counts>,
+    folders: HashMap<OsString, Counts>,
     /// Keyed hashes of the paths that were counted, which the command can't make collide.
     seen: HashSet<u64>,
     hasher: RandomState,
@@ -52,7 +52,7 @@ impl Dependencies {
         // A script may be called `build` too.
         let is_folder_or_link =
             || place.path.symlink_metadata().is_ok_and(|found| !found.is_file());
-        if folder != place.path || is_folder_or_link() {
+        if folder.as_os_str() != place.path.as_os_str() || is_folder_or_link() {
             self.count_or_report(rules, folder, place);
         }
     }
@@ -91,12 +91,15 @@ impl Dependencies {
         if self.seen.len() < MAX_PATHS {
             self.seen.insert(hash);
         }
-        let inner = path.strip_prefix(folder).unwrap_or(path);
+        // The folder's path is the start of this one, byte for byte.
+        let inner = path.as_os_str().as_bytes().get(folder.as_os_str().len() + 1..);
+        let inner = Path::new(OsStr::from_bytes(inner.unwrap_or_default()));
         let (installed, entry_point) = (is_installed(folder, inner), is_entry_point(inner));
-        let has_room = self.folders.len() < MAX_FOLDERS || self.folders.contains_key(folder);
+        let has_room =
+            self.folders.len() < MAX_FOLDERS || self.folders.contains_key(folder.as_os_str());
         let folder = if has_room { folder } else { top };
 
-        let counts = self.folders.entry(folder.to_owned()).or_default();
+        let counts = self.folders.entry(folder.into()).or_default();
         counts.paths += 1;
         counts.installed += u64::from(installed);
         counts.entry_points += u64::from(entry_point);
@@ -118,7 +121,7 @@ impl Dependencies {
             return Ok(());
         }
         for (folder, counts) in std::mem::take(&mut self.folders) {
-            self.append(&Record::Counts(folder, counts))?;
+            self.append(&Record::Counts(folder.into(), counts))?;
         }
         self.append(&Record::End)
     }

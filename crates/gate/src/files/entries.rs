@@ -194,7 +194,8 @@ pub fn rename(
         }
         _ => {}
     }
-    let [from_dir, to_dir] = on_host.as_ref().map_or([&from.dir, &to.dir], <[_; 2]>::each_ref);
+    let [from_dir, to_dir] =
+        on_host.as_ref().map_or([&from.dir, &to.dir], |[from, to]| [&**from, &**to]);
     let rename = || renameat_with(from_dir, from.as_written(), to_dir, to.as_written(), flags);
     let replaced = replaced.filter(|_| !exchange);
     for carried in files.undo.rename(&from, &to, replaced.as_ref(), rename)? {
@@ -241,7 +242,7 @@ pub fn link(files: &mut Files, caller: &Caller, from: &Subject, to: &Lookup) -> 
         let may_cross = across::may_cross(&files.rules, places, &object.stat);
         on_host = Some(ends.filter(|_| may_cross).ok_or(Errno::XDEV)?);
     }
-    let (file, dir) = on_host.as_ref().map_or((&object.fd, &to.dir), |(file, dir)| (file, dir));
+    let (file, dir) = on_host.as_ref().map_or((&object.fd, &to.dir), |(file, dir)| (file, &**dir));
     let link = |own_fds: &OwnFds| {
         linkat(own_fds, DecInt::from_fd(file), dir, &to.name, AtFlags::SYMLINK_FOLLOW)
     };

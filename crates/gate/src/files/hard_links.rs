@@ -4,7 +4,6 @@
 //! and removing leave a file as it is, so they cost no copy: the decision goes by the inode, when
 //! its content or its metadata is about to change.
 
-use super::shared_files::identity;
 use super::state::Files;
 use crate::descriptors::{DELETED, FileId, HANDLE, OwnFds, id_of};
 use crate::paths::{Entry, Object, Roots, Standing};
@@ -87,13 +86,13 @@ fn follow_to_copy(files: &mut Files, object: &Object, change: Change) -> Outcome
 fn rejoin(files: &mut Files, shared: FileId, copy: &Object) -> Outcome<()> {
     let Some((_, place)) = copy.named() else { return Ok(()) };
     let Some(names) = files.hard_links.joined.get(&shared) else { return Ok(()) };
-    if !names.contains(&place.path) {
+    if !names.contains(place.path.as_os_str()) {
         return Ok(());
     }
-    files.hard_links.own.extend(identity(copy));
+    files.hard_links.note_own(copy);
     for path in files.hard_links.joined.remove(&shared).into_iter().flatten() {
         // A name that has moved or gone since is left to get a copy of its own.
-        let Some(other) = object_at(&files.resolver.roots, &path) else { continue };
+        let Some(other) = object_at(&files.resolver.roots, path.as_ref()) else { continue };
         let Some((entry, _)) = other.named() else { continue };
         if id_of(&other.stat) == shared && other.root() == copy.root() {
             files.check_object(&other, Change::Write)?;

@@ -3,8 +3,8 @@
 use crate::descriptors::{FileId, id_of};
 use crate::paths::{Object, Place, Standing};
 use rustix::fs::{AtFlags, StatxFlags, statx};
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
 
 /// Past this many links, a new one is forgotten, and so is broken at its first change.
 const MAX_REMEMBERED: usize = 500_000;
@@ -15,9 +15,9 @@ pub type Identity = (FileId, i64, u32);
 #[derive(Default)]
 pub struct HardLinks {
     /// The files that had no second name until the run gave them one.
-    pub own: HashSet<Identity>,
+    own: HashMap<FileId, Identity>,
     /// For each other file, the names that the run linked together. They will share one copy.
-    pub joined: HashMap<FileId, HashSet<PathBuf>>,
+    pub joined: HashMap<FileId, BTreeSet<OsString>>,
     /// Each file that was replaced, with the copy that took its place.
     pub replaced: HashSet<(FileId, FileId)>,
     remembered: usize,
@@ -31,12 +31,15 @@ impl HardLinks {
         }
         self.remembered += 1;
         if !self.is_shared(object) {
-            self.own.extend(identity(object));
-            return;
+            return self.note_own(object);
         }
         let names = self.joined.entry(id_of(&object.stat)).or_default();
-        names.extend(object.named().map(|(_, source)| source.path.clone()));
-        names.insert(target.path.clone());
+        names.extend(object.named().map(|(_, source)| source.path.clone().into()));
+        names.insert(target.path.clone().into());
+    }
+
+    pub fn note_own(&mut self, object: &Object) {
+        self.own.extend(identity(object).map(|identity| (identity.0, identity)));
     }
 
     /// A file whose name is gone can still be reached by a descriptor, and any link that it has
@@ -47,9 +50,10 @@ impl HardLinks {
             Standing::Nameless(_) => object.stat.st_nlink > 0,
             Standing::Outside => false,
         };
+        let is_own = |known: &Identity| identity(object) == Some(*known);
         has_other_names
             && !object.kind().is_dir()
-            && !identity(object).is_some_and(|identity| self.own.contains(&identity))
+            && !self.own.get(&id_of(&object.stat)).is_some_and(is_own)
     }
 }
 

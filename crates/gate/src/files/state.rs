@@ -261,7 +261,8 @@ impl Files {
 
     /// Removing a tree may take a thousand watched files with it, and none of them will run.
     pub(super) fn note_removal(&mut self, place: &Place) {
-        let is_at_top = self.rules.spec().anchors.iter().any(|anchor| anchor == place.folder());
+        let (anchors, folder) = (&self.rules.spec().anchors, place.folder());
+        let is_at_top = anchors.iter().any(|anchor| anchor == folder);
         if is_at_top {
             self.note_change(place);
         } else {

@@ -7,13 +7,13 @@ use super::memory::{PATH_MAX, read_memory, read_string, write_memory};
 use crate::descriptors::{HANDLE, open_handle};
 use jail_sys::files::FileError;
 use jail_sys::procfs::{field, read_text};
-use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, openat, readlinkat_raw, statat};
+use rustix::fs::{Access, AtFlags, Mode, OFlags, ResolveFlags, accessat, openat, readlinkat_raw};
 use rustix::io::Errno;
 use std::collections::HashMap;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 const MAX_REMEMBERED: usize = 64;
 const UMASK_BITS: u32 = 0o777;
@@ -24,9 +24,8 @@ pub struct Caller {
     pub umask: Umask,
     /// Its folder in `/proc`, which goes stale when the thread ends.
     pub dir: OwnedFd,
-    /// Its `cwd` link there. Reading that for each call also shows that the thread is the same.
-    link: OwnedFd,
-    folder: Mutex<Result<Vec<u8>, Errno>>,
+    /// Its `cwd` link there.
+    folder_link: OwnedFd,
 }
 
 /// Shared by the threads of a process.
@@ -55,7 +54,7 @@ impl Callers {
     }
 
     pub fn get(&mut self, thread: i32) -> Result<Arc<Caller>, Errno> {
-        if let Some(caller) = self.known.get(&thread).filter(|caller| caller.refresh_folder()) {
+        if let Some(caller) = self.known.get(&thread).filter(|caller| caller.is_alive()) {
             return Ok(Arc::clone(caller));
         }
         if self.known.len().is_multiple_of(MAX_REMEMBERED / 4) {
@@ -74,30 +73,17 @@ impl Callers {
             Some(sibling) => sibling.umask.clone(),
             None => Umask(Arc::new((field(&status, "Umask", 8).ok_or(Errno::SRCH)? as u32).into())),
         };
-        let link = openat(&dir, "cwd", HANDLE | OFlags::NOFOLLOW, Mode::empty())?;
-        let caller = Arc::new(Caller {
-            thread,
-            process,
-            umask,
-            dir,
-            folder: Mutex::new(read_link(&link, c"")),
-            link,
-        });
+        let folder_link = openat(&dir, "cwd", HANDLE | OFlags::NOFOLLOW, Mode::empty())?;
+        let caller = Arc::new(Caller { thread, process, umask, dir, folder_link });
         self.known.insert(thread, Arc::clone(&caller));
         Ok(caller)
     }
 }
 
 impl Caller {
+    /// The kernel lets nobody search the folder of a thread that has ended.
     fn is_alive(&self) -> bool {
-        statat(&self.dir, "stat", AtFlags::empty()).is_ok()
-    }
-
-    /// Notes the thread's current folder. False if that can't be read, as when the thread has ended.
-    fn refresh_folder(&self) -> bool {
-        let mut folder = self.folder.lock().unwrap_or_else(PoisonError::into_inner);
-        *folder = read_link(&self.link, c"");
-        folder.is_ok()
+        accessat(&self.dir, c".", Access::EXISTS, AtFlags::EACCESS).is_ok()
     }
 
     pub fn read_into(&self, address: u64, buffer: &mut [u8]) -> Result<(), Errno> {
@@ -131,7 +117,7 @@ impl Caller {
 
     pub fn fd_path(&self, fd: i32) -> Result<Vec<u8>, Errno> {
         match fd {
-            libc::AT_FDCWD => self.folder.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            libc::AT_FDCWD => read_link(&self.folder_link, c""),
             _ => read_link(&self.dir, link_name(fd)),
         }
     }

@@ -25,7 +25,7 @@ pub struct Coverage {
     /// For each folder, the innermost work tree around it that is older than the run.
     work_trees: HashMap<OsString, Option<Arc<Path>>>,
     /// The work trees whose index has been read since any index last changed.
-    read: HashSet<Arc<Path>>,
+    read: HashSet<OsString>,
     /// The paths in dependency folders that git has tracked during the run, and the folders above.
     tracked: HashSet<OsString>,
     tracked_bytes: usize,
@@ -118,9 +118,10 @@ impl Coverage {
     }
 
     fn read_index(&mut self, top: Arc<Path>) {
-        if !self.read.insert(Arc::clone(&top)) {
+        if self.read.contains(top.as_os_str()) {
             return;
         }
+        self.read.insert(top.as_os_str().into());
         tracked::visit(&top, &mut |relative| {
             if is_in_folder_named(relative, &self.dependency_folders) {
                 let path = top.join(relative);

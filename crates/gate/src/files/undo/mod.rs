@@ -209,8 +209,11 @@ impl Undo {
         change: impl FnOnce() -> Result<(), Errno>,
     ) -> Outcome<()> {
         let Some(place) = &entry.place else { return Err(Errno::ACCESS.into()) };
+        if !self.coverage.covers(place) {
+            return Ok(change()?);
+        }
         let mut linked = None;
-        if self.store.wants(&place.path) && self.coverage.covers(place) {
+        if self.store.wants(&place.path) {
             if let Some(host_root) = self.host_roots.get(place.root) {
                 linked = self.store.keep_by_link(
                     &place.path,
@@ -309,13 +312,14 @@ impl Undo {
         top: &Place,
     ) -> Outcome<()> {
         let within = |top: &Path| top.iter().chain(relative).collect::<PathBuf>();
-        let destination = Place { root: top.root, path: within(&top.path) };
         let is_kept = |place: &Place| self.store.can_restore(&within(&place.path));
         // What comes from the private home was never the user's.
         let is_jails = |place: &Place| self.roots.get(place.root).area == Area::Home;
-        if origin.place.as_ref().is_some_and(|place| is_kept(place) || is_jails(place))
-            || !self.coverage.covers(&destination)
-        {
+        if origin.place.as_ref().is_some_and(|place| is_jails(place) || is_kept(place)) {
+            return Ok(());
+        }
+        let destination = Place { root: top.root, path: within(&top.path) };
+        if !self.coverage.covers(&destination) {
             return Ok(());
         }
         let wanted = StatxFlags::TYPE | StatxFlags::BTIME;
