@@ -8,7 +8,7 @@ use crate::git_config::GitKey;
 use crate::network::HostRule;
 use crate::raw_path;
 use crate::text::printable;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use std::fmt;
 use std::path::PathBuf;
 
@@ -50,11 +50,21 @@ impl fmt::Display for Grant {
 /// What only the user can decide.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Wish {
-    Grant(Grant),
+    Grant(#[serde(deserialize_with = "well_formed")] Grant),
     /// New content for a protected file.
     File(#[serde(with = "raw_path")] PathBuf, Vec<u8>),
     /// A page to open in the user's browser.
     Url(String),
+}
+
+/// A git key is judged by its parts, but shown and saved as text. So both must name the same key.
+fn well_formed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Grant, D::Error> {
+    match Grant::deserialize(deserializer)? {
+        Grant::GitKey(key) if key.to_string().parse().as_ref() != Ok(&key) => {
+            Err(de::Error::custom("not a git config key"))
+        }
+        grant => Ok(grant),
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
