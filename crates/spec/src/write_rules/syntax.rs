@@ -161,8 +161,11 @@ fn is_more_than_versions(line: &str) -> bool {
 /// Whether `prek` could be a key here. In a list of dependencies it is none.
 fn could_name_prek(line: &str) -> bool {
     let bare: String = line.chars().filter(|c| !c.is_whitespace() && !"\"'".contains(*c)).collect();
+    // A line that starts like a comment may be the end of a string, with more keys after it.
+    let is_comment =
+        line.trim_start().starts_with('#') && !line.contains("\"\"\"") && !line.contains("'''");
     ["\\u", "\\U", "\\x", "prek.", "prek={", ".prek]"].iter().any(|sign| bare.contains(sign))
-        && !bare.starts_with('#')
+        && !is_comment
 }
 
 fn is_hg_code<'a>(line: &'a str, section: &mut &'a str) -> bool {
