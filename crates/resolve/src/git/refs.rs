@@ -19,7 +19,7 @@ const HEX_LENGTHS: [usize; 2] = [40, 64];
 
 /// The refs that one git folder stores itself, by their full names.
 #[derive(Default)]
-pub(crate) struct Refs(pub BTreeMap<Vec<u8>, Target>);
+pub struct Refs(pub BTreeMap<Vec<u8>, Target>);
 
 impl Refs {
     pub fn read(git_dir: &Path, is_reftable: bool) -> Result<Refs, Error> {
@@ -72,9 +72,11 @@ impl Refs {
     }
 
     fn read_tables(&mut self, folder: &Path) -> Result<(), Error> {
+        let mut room = jail_spec::reftable::MAX_MEMORY_BYTES;
         for name in lines(&read(&folder.join("tables.list"), MAX_REF_BYTES)?) {
             let path = folder.join(OsStr::from_bytes(name));
-            let table = reftable::parse(&read(&path, MAX_LIST_BYTES)?).ok_or(Error::Refs(path))?;
+            let table = reftable::parse(&read(&path, MAX_LIST_BYTES)?, &mut room)
+                .ok_or(Error::Refs(path))?;
             for (name, target) in table {
                 match target {
                     Some(target) => self.0.insert(name, target),

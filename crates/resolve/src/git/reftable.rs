@@ -7,14 +7,14 @@ const FOOTER_AFTER_HEADER: usize = 44;
 const MAX_NAME_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Target {
+pub enum Target {
     Object(String),
     Symbolic(Vec<u8>),
 }
 
 /// Each ref with its target, or with `None` if this table deletes it. The result is `None` if the
-/// table is damaged.
-pub(super) fn parse(table: &[u8]) -> Option<Vec<(Vec<u8>, Option<Target>)>> {
+/// table is damaged, or if its names need more memory than is left in `room`.
+pub fn parse(table: &[u8], room: &mut usize) -> Option<Vec<(Vec<u8>, Option<Target>)>> {
     let (header_length, id_length) = match (table.get(..5)?, table.get(24..28)?) {
         (b"REFT\x01", _) => (24, 20),
         (b"REFT\x02", b"sha1") => (28, 20),
@@ -22,6 +22,7 @@ pub(super) fn parse(table: &[u8]) -> Option<Vec<(Vec<u8>, Option<Target>)>> {
         _ => return None,
     };
     let blocks = table.get(..table.len().checked_sub(header_length + FOOTER_AFTER_HEADER)?)?;
+    let block_size = big_endian(&table[5..8]);
     let mut refs = Vec::new();
     // The first block's length includes the file's header.
     let (mut start, mut at) = (0, header_length);
@@ -29,8 +30,9 @@ pub(super) fn parse(table: &[u8]) -> Option<Vec<(Vec<u8>, Option<Target>)>> {
         let end = start + big_endian(blocks.get(at + 1..at + 4)?);
         let restarts = big_endian(blocks.get(end.checked_sub(2)?..end)?);
         let records = blocks.get(at + 4..end.checked_sub(2 + 3 * restarts)?)?;
-        parse_records(records, id_length, &mut refs)?;
-        start = end + blocks[end..].iter().take_while(|byte| **byte == 0).count();
+        parse_records(records, id_length, &mut refs, room)?;
+        // Git looks only at the first byte of the padding, so the rest mustn't hide the next block.
+        start = if blocks.get(end) == Some(&0) { end.max(start + block_size) } else { end };
         at = start;
     }
     Some(refs)
@@ -40,6 +42,7 @@ fn parse_records(
     mut rest: &[u8],
     id_length: usize,
     refs: &mut Vec<(Vec<u8>, Option<Target>)>,
+    room: &mut usize,
 ) -> Option<()> {
     let mut name = Vec::new();
     while !rest.is_empty() {
@@ -61,6 +64,8 @@ fn parse_records(
             }
             _ => return None,
         };
+        // Names share their prefixes, so a small file could otherwise fill the memory.
+        *room = room.checked_sub(size_of::<(Vec<u8>, Option<Target>)>() + name.len())?;
         refs.push((name.clone(), target));
     }
     Some(())
@@ -98,6 +103,8 @@ mod tests {
             (b"Hi".to_vec(), Some(Target::Object("07".repeat(20)))),
             (b"z".to_vec(), None),
         ];
+        assert_eq!(parse(&table, &mut 100), None, "three refs need more room");
+        let parse = |table: &[u8]| parse(table, &mut 4096);
         assert_eq!(parse(&table).unwrap(), expected);
         for at in 0..table.len() {
             for byte in [0, 1, b'r', 0x80, 0xff] {
