@@ -6,7 +6,7 @@ use std::str::Chars;
 const MAX_NESTING: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Part {
+pub enum Part {
     Text(String),
     /// What stands after `$`, or between `${` and `}`.
     Variable(String),
@@ -16,10 +16,10 @@ pub(super) enum Part {
     Pipe(Vec<Command>),
 }
 
-pub(super) type Word = Vec<Part>;
+pub type Word = Vec<Part>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Command {
+pub struct Command {
     pub line: usize,
     pub words: Vec<Word>,
     /// The file after `<`.
@@ -28,9 +28,9 @@ pub(super) struct Command {
 
 /// A quote or a bracket that is never closed, or brackets nested too deep, at this line.
 #[derive(Debug, PartialEq)]
-pub(super) struct Malformed(pub usize);
+pub struct Malformed(pub usize);
 
-pub(super) fn parse(text: &str) -> Result<Vec<Command>, Malformed> {
+pub fn parse(text: &str) -> Result<Vec<Command>, Malformed> {
     let mut parser = Parser { chars: text.chars().peekable(), line: 1, here_documents: Vec::new() };
     parser.commands(None, 0)
 }
@@ -207,11 +207,15 @@ impl Parser<'_> {
             return Ok(Part::Output(self.commands(Some(')'), depth + 1)?));
         }
         if self.chars.next_if_eq(&'{').is_some() {
+            let mut open = 0;
             loop {
-                name += &self.take_until('}').ok_or(Malformed(start))?;
-                if name.matches('{').count() == name.matches('}').count() {
+                let piece = self.take_until('}').ok_or(Malformed(start))?;
+                open += piece.matches('{').count();
+                name += &piece;
+                if open == 0 {
                     return Ok(Part::Variable(name));
                 }
+                open -= 1;
                 name.push('}');
             }
         }
