@@ -4,13 +4,19 @@
 #![forbid(unsafe_code)]
 
 mod files;
+mod git;
 mod network;
+mod project;
+mod requests;
 mod secrets;
 mod settings;
 mod terminal;
 
 pub use files::path_resolution;
+pub use git::git_file;
 pub use network::{control_message, host_name, request_path, tls_hello};
+pub use project::project_text;
+pub use requests::request_body;
 pub use secrets::{push_list, secret_text, signed_object};
 pub use settings::{git_config, policy};
 pub use terminal::terminal_output;
@@ -38,6 +44,9 @@ mod tests {
             ("secret_text", secret_text),
             ("signed_object", signed_object),
             ("terminal_output", terminal_output),
+            ("git_file", git_file),
+            ("project_text", project_text),
+            ("request_body", request_body),
         ];
         for (name, check) in checks {
             let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(name);

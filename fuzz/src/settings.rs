@@ -12,7 +12,7 @@ fn dirs() -> Dirs {
     Dirs { home: "/home/u".into(), project: "/home/u/p".into() }
 }
 
-static BASE: LazyLock<WriteRules> =
+pub static BASE: LazyLock<WriteRules> =
     LazyLock::new(|| Policy::merge(Vec::new(), &dirs()).unwrap().write_rules());
 
 /// A config that the gate accepts runs nothing new, and still has the remote that it had.

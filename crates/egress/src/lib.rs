@@ -54,7 +54,13 @@ pub use startup::run;
 /// The parsers of bytes from inside, for the fuzzer.
 #[doc(hidden)]
 pub mod parsers {
+    pub use crate::credentials::headers::Form;
+    pub use crate::credentials::mask::Masker;
+    pub use crate::credentials::{Echoes, Token, query_names, relay_websocket};
     pub use crate::dns::answer as answer_dns;
+    pub use crate::github::graphql::judge as judge_graphql;
+    pub use crate::github::paths::{Verdict, judge as judge_path};
+    pub use crate::github::project::{Project, Repository};
     pub use crate::opening::{Hello, Protocol, classify};
     pub use crate::request_rules::RequestPath;
 }

@@ -38,6 +38,13 @@ pub use dispatch::Resources;
 pub use error::{GateError, GrantError};
 pub use git::{GitRefusal, git_objection};
 
+/// The parsers of bytes from inside, for the fuzzer.
+#[doc(hidden)]
+pub mod parsers {
+    pub use crate::git::branches::packed as packed_branches;
+    pub use crate::sockets::address::{Address, aim_at_loopback};
+}
+
 use dispatch::Gate;
 use jail_spec::messages::GateGrant;
 use jail_spec::{GateSpec, Mechanisms};

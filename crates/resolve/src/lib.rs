@@ -37,3 +37,17 @@ pub use policy::{
 };
 pub use specs::{Specs, Start};
 pub use workspace::Workspace;
+
+/// The parsers of files that a run can write, for the fuzzer.
+#[doc(hidden)]
+pub mod parsers {
+    pub use crate::git::command_line::mentions;
+    pub use crate::git::index_format::{
+        IndexEntry, parse as parse_index, parse_shared, size_fields,
+    };
+    pub use crate::git::refs::Refs;
+    pub use crate::git::reftable::{Target, parse as parse_reftable};
+    pub use crate::layout::rules::shell::{Malformed, parse as parse_script};
+    pub use crate::layout::rules::uses::{Use, Uses};
+    pub use crate::layout::rules::values::Values;
+}

@@ -27,3 +27,9 @@ pub use handle::{Relay, RelayError};
 pub use messages::{Card, Choice, Dropped, Notification, RelayCommand, RelayReport, RelaySpec};
 pub use process::{is_this_process, run};
 pub use pty::Pty;
+
+/// The parser of what the user's terminal sends, for the fuzzer.
+#[doc(hidden)]
+pub mod parsers {
+    pub use crate::keyboard::{Input, Keyboard, PASTE_END, PASTE_START};
+}

@@ -6,6 +6,15 @@
 
 pub mod agent;
 pub mod direnv;
-mod document;
+#[doc(hidden)]
+pub mod document;
 pub mod models;
 pub mod registries;
+
+/// The parsers of settings and logins, for the fuzzer.
+#[doc(hidden)]
+pub mod parsers {
+    pub use crate::agent::logins::vet as vet_login;
+    pub use crate::agent::scrub::Scrubber;
+    pub use crate::registries::formats::Format;
+}

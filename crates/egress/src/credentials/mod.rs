@@ -3,8 +3,8 @@
 pub mod aws;
 mod declared;
 mod git_login;
-mod headers;
-mod mask;
+pub(crate) mod headers;
+pub(crate) mod mask;
 mod registry_login;
 mod websocket;
 

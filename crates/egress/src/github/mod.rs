@@ -1,9 +1,9 @@
 //! The `github` and `github-push` profiles: the token works on the project's repository alone.
 
-mod graphql;
+pub(crate) mod graphql;
 mod lookup;
-mod paths;
-mod project;
+pub(crate) mod paths;
+pub(crate) mod project;
 mod site;
 
 use crate::body::{self, Body};

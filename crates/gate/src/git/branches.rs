@@ -32,7 +32,7 @@ pub(super) fn list(dir: &OwnedFd, common_dir: &Path) -> Option<Vec<Vec<u8>>> {
     Some(names)
 }
 
-fn packed(common_dir: &OwnedFd) -> Option<Vec<Vec<u8>>> {
+pub fn packed(common_dir: &OwnedFd) -> Option<Vec<Vec<u8>>> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = match openat(common_dir, "packed-refs", flags, Mode::empty()) {
         Err(Errno::NOENT) => return Some(Vec::new()),

@@ -5,7 +5,7 @@
 //! change would make a folder into a repository.
 
 mod allowlist;
-mod branches;
+pub(crate) mod branches;
 mod checks;
 mod config;
 mod layout;

@@ -1,6 +1,6 @@
 //! Binding and connecting: unix sockets are files, and connections to a name go to the egress process.
 
-mod address;
+pub(crate) mod address;
 mod bind;
 mod connect;
 mod egress;

@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 8;
 
 /// The folder at which a path starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Start {
+pub enum Start {
     /// The top of the work tree, where git runs a command. A full path ignores it.
     WorkTree,
     Home,
@@ -22,7 +22,7 @@ pub(super) enum Start {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Mention {
+pub struct Mention {
     pub start: Start,
     pub path: String,
     /// Whether the line runs it. Any other word only counts if there is such a file.
@@ -41,7 +41,7 @@ struct Word {
     is_output: bool,
 }
 
-pub(super) fn mentions(line: &str) -> Vec<Mention> {
+pub fn mentions(line: &str) -> Vec<Mention> {
     let mut found = Vec::new();
     scan(line, 0, &mut found);
     found

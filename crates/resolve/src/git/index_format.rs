@@ -11,7 +11,7 @@ const MAX_COMPRESSED_PATH: usize = 4096;
 /// The mode is the seventh of the fields from `stat`.
 const BYTES_BEFORE_MODE: usize = 24;
 
-pub(super) struct IndexEntry<'a> {
+pub struct IndexEntry<'a> {
     pub path: &'a [u8],
     pub mode: u32,
     pub id: &'a [u8],
@@ -89,7 +89,7 @@ impl<'a> Cursor<'a> {
 }
 
 /// What a split index says about the shared index that holds most of its entries.
-pub(super) struct Link<'a> {
+pub struct Link<'a> {
     pub shared_id: &'a [u8],
     bitmaps: &'a [u8],
     /// The new modes and object ids of the shared entries that are replaced, in order.
@@ -97,7 +97,7 @@ pub(super) struct Link<'a> {
 }
 
 /// Visits the path and object id of each entry. The rest of a split index is behind the link.
-pub(super) fn parse<'a>(
+pub fn parse<'a>(
     index: &'a [u8],
     id_length: usize,
     visit: &mut impl FnMut(IndexEntry<'_>),
@@ -130,7 +130,7 @@ pub(super) fn parse<'a>(
 }
 
 /// Visits the entries of a shared index, as the link deletes and replaces them.
-pub(super) fn parse_shared(
+pub fn parse_shared(
     shared: &[u8],
     link: &Link<'_>,
     visit: &mut impl FnMut(IndexEntry<'_>),
@@ -162,7 +162,7 @@ pub(super) fn parse_shared(
 }
 
 /// Where the size of the file lies in each entry whose object id `is_wanted`.
-pub(super) fn size_fields(
+pub fn size_fields(
     index: &[u8],
     id_length: usize,
     is_wanted: impl Fn(&[u8]) -> bool,

@@ -1,12 +1,12 @@
 //! What the supervisor needs to know about git, read from its files. Git itself is never run.
 
-mod command_line;
+pub(crate) mod command_line;
 mod config;
 mod hook_config;
 pub(crate) mod index;
-mod index_format;
-mod refs;
-mod reftable;
+pub(crate) mod index_format;
+pub(crate) mod refs;
+pub(crate) mod reftable;
 mod repository;
 mod state;
 

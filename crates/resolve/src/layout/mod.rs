@@ -12,7 +12,7 @@ mod known_hosts;
 mod masks;
 mod mounts;
 mod places;
-mod rules;
+pub(crate) mod rules;
 pub(crate) mod scan;
 mod settings_masks;
 mod shared_caches;

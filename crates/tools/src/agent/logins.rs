@@ -128,7 +128,7 @@ fn is_inert(value: &Value) -> bool {
 
 /// The part of a login file that may cross to another project. Empty if it holds no login, and
 /// `None` if it holds one that isn't fit to.
-fn vet(login: &Login, file: &Table) -> Option<Table> {
+pub fn vet(login: &Login, file: &Table) -> Option<Table> {
     let mut vetted = Table::new();
     if document::get(file, &login.token).and_then(Value::as_str).is_none_or(str::is_empty) {
         return Some(vetted);

@@ -4,10 +4,10 @@ mod approvals;
 mod briefing;
 mod error;
 mod imports;
-mod logins;
+pub(crate) mod logins;
 mod named;
 mod restrictions;
-mod scrub;
+pub(crate) mod scrub;
 mod sources;
 
 pub use error::AgentError;

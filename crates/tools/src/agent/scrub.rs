@@ -10,6 +10,7 @@ const REMOVED: &str = "removed-by-jail";
 const OPAQUE: [&str; 7] =
     ["ENV", "ENVIRONMENT", "HEADERS", "QUERY_PARAMS", "SECRETS", "CREDENTIALS", "TOKENS"];
 
+#[derive(Default)]
 pub struct Scrubber {
     /// The secrets in the supervisor's own environment, which may have any shape. Each comes with
     /// what replaces it: a credential's placeholder, if it is one.

@@ -5,7 +5,7 @@
 
 mod cache;
 mod carry;
-mod formats;
+pub(crate) mod formats;
 mod probe;
 mod settings;
 mod tool;

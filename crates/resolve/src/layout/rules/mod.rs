@@ -3,9 +3,9 @@
 mod conditions;
 mod protector;
 mod scripts;
-mod shell;
-mod uses;
-mod values;
+pub(crate) mod shell;
+pub(crate) mod uses;
+pub(crate) mod values;
 
 use super::mounts::system::SCRATCH;
 use super::places::Places;

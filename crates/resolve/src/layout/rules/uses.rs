@@ -65,7 +65,7 @@ const DIRENV_LAYOUTS: [(&str, &str); 7] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Use {
+pub enum Use {
     /// The same shell runs it, and stays in its folder.
     Sourced,
     /// The same shell runs it as an `.envrc`, from the folder that holds it.
@@ -77,7 +77,7 @@ pub(super) enum Use {
     OnPath,
 }
 
-pub(super) struct Uses {
+pub struct Uses {
     values: Values,
     pub found: Vec<(PathBuf, Use)>,
     /// The lines that source something whose name can't be worked out.

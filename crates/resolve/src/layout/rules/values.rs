@@ -11,7 +11,7 @@ const MAX_VALUE_BYTES: usize = 4096;
 const MAX_DEFAULT_BYTES: usize = 256;
 
 /// Every value that each variable is given anywhere, since no branch is known not to be taken.
-pub(super) struct Values {
+pub struct Values {
     variables: HashMap<String, Vec<String>>,
     top: String,
     /// Each folder that the script may stand in.
