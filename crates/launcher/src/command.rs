@@ -21,7 +21,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-/// The process as init sees it. It is fully confined, and exits if this is dropped before `start`.
+/// The process as init sees it. It exits if this is dropped before `start`.
 pub struct WaitingCommand {
     pub pid: Pid,
     /// The other end closes when the command is executed, so the command never holds it.
@@ -65,13 +65,13 @@ impl Explain for ExecError {
 }
 
 impl WaitingCommand {
-    /// Returns once the process has confined itself, with its seccomp listener if there is a gate.
+    /// The process starts to confine itself.
     #[tracing::instrument(name = "fork_command", level = "debug", skip_all)]
     pub fn fork(
         spec: &SandboxSpec,
         ruleset: RulesetCreated,
         cgroup: Option<OwnedFd>,
-    ) -> Result<(WaitingCommand, Option<OwnedFd>), Error> {
+    ) -> Result<WaitingCommand, Error> {
         let (channel, to_init) = Channel::pair().step("make a socket pair")?;
         // All of init's descriptors close on exec, and init began with nothing else but 0, 1 and 2.
         let pid = jail_sys::process::fork(|| {
@@ -82,17 +82,20 @@ impl WaitingCommand {
             }
         })
         .step("start the command")?;
-        drop(to_init);
+        Ok(WaitingCommand { pid, channel })
+    }
 
-        let (confined, listener): (Result<(), Failure>, _) = receive(&channel, Peer::Command)?;
+    /// Returns the process's seccomp listener, if there is a gate.
+    pub fn wait_until_confined(&self, spec: &SandboxSpec) -> Result<Option<OwnedFd>, Error> {
+        let (confined, listener): (Result<(), Failure>, _) = receive(&self.channel, Peer::Command)?;
         confined.map_err(Error::Reported)?;
         if spec.mechanisms.has_gate() {
             if listener.is_none() {
                 return Err(Error::DescriptorLost("the seccomp listener"));
             }
-            check_memory_is_readable(pid)?;
+            check_memory_is_readable(self.pid)?;
         }
-        Ok((WaitingCommand { pid, channel }, listener))
+        Ok(listener)
     }
 
     /// `variables` are the egress process's: placeholders, and the paths of certificates.

@@ -140,6 +140,7 @@ fn launch_and_serve(launch: &Launch, report: Option<&ReportFile>, outcome: &mut 
     let mut baselines = Baselines::record(host, &layout.rules, &run_id)?;
     let reminder = baselines::reminder(&baselines.proposals(), &reporter)?;
     let mut staged = StagedChanges::new(baselines.historian_spec(), baselines.proposals(), &run_id);
+    let launched = account::describe(launch, host, policy, Some(mechanisms.mode));
 
     // 5. Wait until every wall is up.
     let (support_dir, handles) = init.wait_until_ready()?;
@@ -164,7 +165,6 @@ fn launch_and_serve(launch: &Launch, report: Option<&ReportFile>, outcome: &mut 
     // 6. Start the command, and serve it until it ends.
     let signals = Signals::take_over()?;
     let is_in_foreground = terminal.as_mut().map(OwnTerminal::start).transpose()? == Some(true);
-    let launched = account::describe(launch, host, policy, Some(mechanisms.mode));
     let program = account::program(launch);
     reporter.started(&program, &launched);
     let run = pending.commit(mechanisms.mode, &host.project, &program)?;

@@ -65,11 +65,12 @@ pub fn lock_down(
     landlock::check_trees(&trees)?;
 
     // 6. Fork the command. It takes a stricter domain and its seccomp filter, and then waits.
-    let (command, listener) = WaitingCommand::fork(spec, command_rules, cgroup)?;
+    let command = WaitingCommand::fork(spec, command_rules, cgroup)?;
 
-    // 7. Filter init's own calls. This follows the fork, because the filter forbids `execve`.
+    // 7. Filter init's own calls meanwhile. This follows the fork, because the filter forbids `execve`.
     privileges::raise_descriptor_limit();
     seccomp::filter_init(&spec.mechanisms)?;
+    let listener = command.wait_until_confined(spec)?;
 
     // 8. Start the gate. Its threads inherit all of init's confinement.
     let gate = match gate_files.zip(listener) {
