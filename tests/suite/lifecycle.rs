@@ -227,3 +227,18 @@ fn a_process_that_keeps_forking_and_exiting_ends_with_the_run() {
     // Its output stays open for as long as any of it lives, and `ok` waits for that.
     assert_eq!(world.inside("hop() { hop & }; hop; hop; sleep 0.2; echo leaving").ok(), "leaving");
 }
+
+#[test]
+fn a_very_deep_tree_is_removed_with_the_temporary_folder() {
+    let world = World::new().in_mode(jail_tests::Mode::Landlock);
+    // It is deeper than the limit on descriptors, and than any path.
+    let deep = "d/".repeat(500);
+    let script = format!(
+        "cd $TMPDIR; mkdir -p tree/{deep}; touch tree/{deep}file; chmod 0 tree/{deep}
+         for n in 1 2 3 4; do mkdir -p new/{deep}; mv tree new/{deep}; mv new tree; done; pwd -P"
+    );
+    let limited = world.host().sh("ulimit -n 256; exec \"$@\"").arg("sh");
+    let output = limited.args(["jail", "--mode", "landlock", "--"]).sh(&script).output();
+    assert!(output.ok().starts_with("/tmp/jail-") && output.stderr.is_empty(), "{output}");
+    assert_eq!(world.outside("ls /tmp").ok(), "");
+}

@@ -8,11 +8,13 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+
+pub use crate::removal::remove_tree;
 
 /// What was being done to which path, and why that failed.
 #[derive(Debug, thiserror::Error)]
@@ -157,26 +159,6 @@ pub fn write(base: &Path, relative: &Path, content: &[u8], mode: u32) -> Result<
         replace_at(&dir, name, mode, |file| file.write_all(content))
     };
     replace().map_err(FileError::at("write", &path))
-}
-
-/// Removes a tree that a jailed command filled, read-only folders and all. It follows no link.
-pub fn remove_tree(top: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(top) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
-        other => return other,
-    }
-    let mut pending = vec![top.to_owned()];
-    while let Some(dir) = pending.pop() {
-        fs::set_permissions(&dir, fs::Permissions::from_mode(0o700))?;
-        for entry in fs::read_dir(&dir)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                pending.push(entry.path());
-            }
-        }
-    }
-    fs::remove_dir_all(top)
 }
 
 /// A name for a file that is about to be renamed into place. The gate lets no run touch such a name.

@@ -16,6 +16,7 @@ pub mod privileges;
 pub mod process;
 pub mod procfs;
 pub mod programs;
+mod removal;
 pub mod search_path;
 pub mod seccomp;
 pub mod signal;

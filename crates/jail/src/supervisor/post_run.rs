@@ -52,6 +52,12 @@ impl<'a> Snapshot<'a> {
         if let Err(failure) = super::changed_code::report(host, workspace, run, reporter) {
             warn("can't tell whether the run changed code that you run", failure);
         }
+        // The subreaper has ended by now. It has no stream on which to tell of its failure.
+        if let Some(folder) = self.specs.layout.places.temporary_dir.as_deref()
+            && let Err(error) = jail_sys::files::remove_tree(folder)
+        {
+            warn("the run's temporary files are left", FileError::at("remove", folder)(error));
+        }
         quarantined.map_err(|failure| Error::NotQuarantined(failure).into())
     }
 
