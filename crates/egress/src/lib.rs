@@ -49,6 +49,7 @@ mod uploads;
 mod upstream;
 mod url;
 
+pub use broker::brokered_programs;
 pub use startup::run;
 
 /// The parsers of bytes from inside, for the fuzzer.

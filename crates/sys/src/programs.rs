@@ -1,16 +1,20 @@
 //! Runs one of the user's programs outside the jail, where the project can't influence it.
 //! The supervisor uses it, and so does the egress process before it confines itself.
 
-use crate::search_path;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use crate::{search_path, wait_until_readable};
 use rustix::fs::{MemfdFlags, memfd_create};
-use std::ffi::OsStr;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, PipeReader, Read};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 const MAX_OUTPUT: usize = 1 << 20;
@@ -18,8 +22,8 @@ const MAX_OUTPUT: usize = 1 << 20;
 const MAX_WORDS: usize = 8;
 
 /// How long to wait for output before looking again whether the program has ended.
-const POLL_TIME: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
-/// How long to wait for a program that has closed its output and is about to end.
+const POLL_TIME: Duration = Duration::from_millis(20);
+/// How long to wait at first for a program that has closed its output and is about to end.
 const EXIT_PAUSE: Duration = Duration::from_micros(200);
 
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +34,8 @@ pub enum ProgramError {
     TooMuchOutput(usize),
     #[error("it took over {} s", .0.as_secs())]
     TooSlow(Duration),
+    #[error("nobody waits for it any more")]
+    Abandoned,
 }
 
 /// What becomes of a program's standard error.
@@ -58,7 +64,7 @@ impl Programs<'_> {
 
     /// Whether a variable's value names such a path, as `PYTHONPATH` often does.
     fn points_into_project(&self, value: &OsStr) -> bool {
-        let text = value.as_bytes();
+        let text = &with_home_expanded(value.as_bytes())[..];
         let ends_word = |byte: &u8| b":;,= \t\"'".contains(byte);
         // A path may hold any of those bytes too, so try each start with each end.
         let is_start = |at: &usize| {
@@ -100,6 +106,24 @@ impl Programs<'_> {
             .find(|path| path.is_absolute() && !self.is_distrusted(path))
     }
 
+    /// Whether `other` would run the same as this does for each of `names`, and with the same
+    /// variables. A full path among them may also be a file that a program is given.
+    pub fn agrees_with(&self, other: &Programs<'_>, names: &[&str]) -> bool {
+        let is_same_file = |name: &&str| {
+            let path = Path::new(name);
+            self.find(name) == other.find(name)
+                && (path.is_relative() || self.is_distrusted(path) == other.is_distrusted(path))
+        };
+        // `command` replaces the first two, and the third is only where a shell stood before.
+        let is_same_variable = |(name, value): (OsString, OsString)| {
+            ["PATH", "PWD", "OLDPWD"].iter().any(|unused| name == *unused)
+                || self.is_from_project(&name, &value) == other.is_from_project(&name, &value)
+        };
+        self.search_path == other.search_path
+            && names.iter().all(is_same_file)
+            && std::env::vars_os().all(is_same_variable)
+    }
+
     /// `None` if there is no such program outside the project.
     pub fn command(&self, name: impl AsRef<OsStr>) -> Option<Command> {
         let mut command = Command::new(self.find(name)?);
@@ -117,7 +141,39 @@ impl Programs<'_> {
     }
 }
 
-/// Dropping it ends the program, and so does the end of the thread that started it.
+/// A value such as that of `GIT_SSH_COMMAND` goes to a shell, which knows the home by these names.
+fn with_home_expanded(value: &[u8]) -> Cow<'_, [u8]> {
+    if !value.contains(&b'~') && !value.contains(&b'$') {
+        return value.into();
+    }
+    let home = format!("{}/", std::env::var("HOME").unwrap_or_default());
+    let mut text = String::from_utf8_lossy(value).into_owned();
+    for name in ["~/", "$HOME/", "${HOME}/", "$HOME\"/", "${HOME}\"/"] {
+        text = text.replace(name, &home);
+    }
+    // The value is kept as well, since a folder's own name may hold those characters.
+    [value, b" ", text.as_bytes()].concat().into()
+}
+
+/// The process groups of this process's running programs.
+fn groups() -> MutexGuard<'static, Vec<Pid>> {
+    static GROUPS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+    GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Ends the programs of every thread, with all that they started, and then this process.
+pub fn end_all_and_exit(status: i32) -> ! {
+    // The lock is never given back, so no thread starts another program.
+    let groups = groups();
+    for group in groups.iter() {
+        // A group that can't be signalled has ended already.
+        let _ = kill_process_group(*group, Signal::KILL);
+    }
+    crate::process::exit(status)
+}
+
+/// A program in a process group of its own. Dropping it ends the whole group, which a daemon has left.
+/// The end of the thread that started it ends the program alone.
 pub struct Running {
     child: Child,
     output: PipeReader,
@@ -139,20 +195,37 @@ impl Running {
         Running::start_reading(command, stderr, file.into())
     }
 
+    /// With `socket` as its standard input and output. Its standard error then counts as its output.
+    pub fn start_on_socket(command: &mut Command, socket: BorrowedFd<'_>) -> io::Result<Running> {
+        let (output, writer) = io::pipe()?;
+        command.stdin(socket.try_clone_to_owned()?).stdout(socket.try_clone_to_owned()?);
+        Running::spawn(command.stderr(writer), output)
+    }
+
     fn start_reading(command: &mut Command, stderr: Stderr, input: Stdio) -> io::Result<Running> {
         let (output, writer) = io::pipe()?;
         let errors = match stderr {
             Stderr::WithOutput => writer.try_clone()?.into(),
             Stderr::Discarded => Stdio::null(),
         };
-        crate::process::end_with_parent(command);
-        let child = command.stdin(input).stdout(writer).stderr(errors).spawn();
-        command.stdout(Stdio::null()).stderr(Stdio::null()); // Closes our ends of the pipe.
-        Ok(Running { child: child?, output })
+        Running::spawn(command.stdin(input).stdout(writer).stderr(errors), output)
     }
 
-    pub fn has_ended(&mut self) -> bool {
-        !matches!(self.child.try_wait(), Ok(None))
+    fn spawn(command: &mut Command, output: PipeReader) -> io::Result<Running> {
+        crate::process::end_with_parent(command);
+        let mut groups = groups();
+        let child = command.process_group(0).spawn();
+        // This closes our copies of the program's streams.
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let child = child?;
+        groups.push(Pid::from_child(&child));
+        Ok(Running { child, output })
+    }
+
+    /// The program isn't reaped yet, so that the id of its group can't become another's.
+    pub fn has_ended(&self) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(waitid(WaitId::Pid(Pid::from_child(&self.child)), options), Ok(None))
     }
 
     pub fn finish(self, limit: Duration) -> Result<(ExitStatus, Vec<u8>), ProgramError> {
@@ -160,39 +233,68 @@ impl Running {
     }
 
     pub fn finish_within(
-        mut self,
+        self,
         limit: Duration,
         max_output: usize,
     ) -> Result<(ExitStatus, Vec<u8>), ProgramError> {
-        let started = Instant::now();
         let mut output = Vec::new();
+        let status = self.follow(limit, None, |chunk| {
+            output.extend(chunk);
+            if output.len() > max_output {
+                return Err(ProgramError::TooMuchOutput(max_output));
+            }
+            Ok(())
+        })?;
+        Ok((status, output))
+    }
+
+    /// Hands its output to `take` until it ends, or until `asker` is closed.
+    pub fn follow(
+        mut self,
+        limit: Duration,
+        asker: Option<BorrowedFd<'_>>,
+        mut take: impl FnMut(&[u8]) -> Result<(), ProgramError>,
+    ) -> Result<ExitStatus, ProgramError> {
+        let (started, mut pause) = (Instant::now(), EXIT_PAUSE);
         let mut buffer = [0; 4096];
         while started.elapsed() < limit {
             // A daemon that the program started may keep the pipe open, so its end proves nothing.
-            let status = self.child.try_wait()?;
-            let wait = if status.is_some() { Timespec::default() } else { POLL_TIME };
-            let readable =
-                poll(&mut [PollFd::new(&self.output, PollFlags::IN)], Some(&wait)) == Ok(1);
-            let read = if readable { self.output.read(&mut buffer)? } else { 0 };
-            output.extend(&buffer[..read]);
-            match status {
-                _ if output.len() > max_output => {
-                    return Err(ProgramError::TooMuchOutput(max_output));
-                }
-                Some(status) if read == 0 => return Ok((status, output)),
-                None if readable && read == 0 => std::thread::sleep(EXIT_PAUSE),
-                _ => {}
+            let has_ended = self.has_ended();
+            let wait = if has_ended { Duration::ZERO } else { POLL_TIME };
+            let [is_readable, is_abandoned] =
+                wait_until_readable([Some(self.output.as_fd()), asker], Some(wait))
+                    .map_err(io::Error::from)?;
+            if is_abandoned {
+                return Err(ProgramError::Abandoned);
+            }
+            let length = if is_readable { self.output.read(&mut buffer)? } else { 0 };
+            take(&buffer[..length])?;
+            if length == 0 && has_ended {
+                return Ok(self.end()?);
+            }
+            if length == 0 && is_readable {
+                std::thread::sleep(pause);
+                pause = POLL_TIME.min(pause + pause / 8);
             }
         }
         Err(ProgramError::TooSlow(limit))
+    }
+
+    fn end(&mut self) -> io::Result<ExitStatus> {
+        let own = Pid::from_child(&self.child);
+        for group in groups().extract_if(.., |group| *group == own) {
+            // These fail only if there is nothing left to end. The program may have left its group.
+            let _ = kill_process_group(group, Signal::KILL);
+            let _ = self.child.kill();
+        }
+        self.child.wait()
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
         // This is clean-up, and the program may have ended already.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        let _ = self.end();
     }
 }
 

@@ -14,3 +14,7 @@ pub enum Job {
 
 /// A job's output, or the cause of its failure in words.
 pub type JobResult = Result<Vec<u8>, String>;
+
+/// The answer to a [`Job`]. A success comes with the socket for the job's result, and one more
+/// message brings the socket for its conversation.
+pub type Started = Result<(), String>;

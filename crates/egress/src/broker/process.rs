@@ -1,19 +1,19 @@
-//! The broker itself. It has the user's rights and no terminal, and it dies with the egress process.
+//! The broker itself. It has the user's rights and no terminal, and it ends with the egress process.
 
-use super::job::{Job, JobResult};
+use super::job::{Job, JobResult, Started};
 use super::signing;
 use crate::secret;
 use jail_spec::EgressSpec;
 use jail_spec::forge::{Remote, Service, SshRemote};
 use jail_sys::channel::Channel;
-use jail_sys::programs::Programs;
-use jail_sys::{frames, wait_until_readable};
-use rustix::process::{Signal, set_parent_process_death_signal};
+use jail_sys::frames;
+use jail_sys::programs::{self, ProgramError, Programs, Running};
 use secrecy::ExposeSecret;
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::thread::{Scope, ScopedJoinHandle};
 use std::time::Duration;
 
 /// These come before the user's ssh config, and so win: nothing prompts, lingers or is forwarded.
@@ -28,30 +28,59 @@ const SSH_OPTIONS: [&str; 9] = [
     "RequestTTY=no",
     "SendEnv=GIT_PROTOCOL",
 ];
+/// The egress process keeps to its own limit, but a job may go on after its asker has left.
+const MAX_RUNNING: usize = 2 * super::MAX_JOBS;
 const MAX_COMPLAINT_BYTES: usize = 4096;
-const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 
+/// The kernel isn't asked to kill this process with its parent, since it has to end its programs
+/// first. Its channel closes however the egress process ends.
 pub fn serve(spec: &EgressSpec, egress: &Channel) -> io::Result<()> {
-    set_parent_process_death_signal(Some(Signal::KILL))?;
     rustix::thread::set_name(c"broker")?;
     std::env::set_current_dir("/")?;
     jail_sys::process::release_standard_streams()?;
-    let programs = Programs { search_path: &spec.search_path, distrusted: &spec.distrusted };
+    jail_sys::privileges::raise_descriptor_limit();
     std::thread::scope(|scope| {
-        while let Some(job) = egress.receive::<Job>()? {
-            let ((mut result, theirs), (talk, their_talk)) =
-                (UnixStream::pair()?, UnixStream::pair()?);
-            egress.send_with(&(), Some(theirs.as_fd()))?;
-            egress.send_with(&(), Some(their_talk.as_fd()))?;
-            scope.spawn(move || {
-                let outcome = run(spec, programs, job, talk, &result);
-                // If this fails, the asker has gone.
-                let _ = frames::encode(&outcome).and_then(|frame| result.write_all(&frame));
-            });
+        let mut threads = Vec::new();
+        while let Ok(Some(job)) = egress.receive::<Job>() {
+            if answer(egress, start(scope, &mut threads, spec, job)).is_err() {
+                break;
+            }
         }
-        // The scope would wait for the programs, and ending this process ends them.
-        jail_sys::process::exit(0)
+        programs::end_all_and_exit(0)
     })
+}
+
+/// Returns the asker's ends of the job's sockets: one for its result, and one for its conversation.
+fn start<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    threads: &mut Vec<ScopedJoinHandle<'scope, ()>>,
+    spec: &'scope EgressSpec,
+    job: Job,
+) -> io::Result<[UnixStream; 2]> {
+    threads.retain(|thread| !thread.is_finished());
+    if threads.len() >= MAX_RUNNING {
+        return Err(io::Error::other("too many are still running"));
+    }
+    let programs = Programs { search_path: &spec.search_path, distrusted: &spec.distrusted };
+    let (mut result, their_result) = UnixStream::pair()?;
+    let (talk, their_talk) = UnixStream::pair()?;
+    let thread = std::thread::Builder::new().spawn_scoped(scope, move || {
+        let outcome = run(spec, programs, job, talk, &result);
+        // If this fails, the asker has gone.
+        let _ = frames::encode(&outcome).and_then(|frame| result.write_all(&frame));
+    })?;
+    threads.push(thread);
+    Ok([their_result, their_talk])
+}
+
+fn answer(egress: &Channel, started: io::Result<[UnixStream; 2]>) -> io::Result<()> {
+    match started {
+        Ok([result, talk]) => {
+            egress.send_with(&Started::Ok(()), Some(result.as_fd()))?;
+            egress.send_with(&(), Some(talk.as_fd()))
+        }
+        Err(error) => egress.send(&Started::Err(format!("the broker can't start a job: {error}"))),
+    }
 }
 
 fn run(
@@ -107,29 +136,18 @@ fn ssh(
 }
 
 /// Runs until the program ends or the asker leaves. A failure is the end of what it wrote to stderr.
-fn converse(mut command: Command, talk: UnixStream, asker: &UnixStream) -> io::Result<JobResult> {
-    let (mut complaints, writer) = io::pipe()?;
-    jail_sys::process::end_with_parent(&mut command);
-    command.stdin(OwnedFd::from(talk.try_clone()?)).stdout(OwnedFd::from(talk.try_clone()?));
-    let mut child = command.stderr(writer).spawn()?;
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()); // Closes our copies.
-    let (mut said, mut chunk, mut is_open) = (Vec::new(), [0; 1024], true);
-    let status = loop {
-        let status = child.try_wait()?;
-        let sources = [is_open.then(|| complaints.as_fd()), Some(asker.as_fd())];
-        let patience = if status.is_some() { Duration::ZERO } else { LOOK_INTERVAL };
-        match (wait_until_readable(sources, Some(patience))?, status) {
-            ([_, true], _) => break child.kill().and_then(|()| child.wait())?,
-            ([true, _], _) => {
-                let length = complaints.read(&mut chunk)?;
-                is_open = length > 0;
-                said.extend(&chunk[..length]);
-                said.drain(..said.len().saturating_sub(MAX_COMPLAINT_BYTES));
-            }
-            (_, Some(status)) => break status,
-            (_, None) => {}
-        }
-    };
+fn converse(
+    mut command: Command,
+    talk: UnixStream,
+    asker: &UnixStream,
+) -> Result<JobResult, ProgramError> {
+    let mut said = Vec::new();
+    let running = Running::start_on_socket(&mut command, talk.as_fd())?;
+    let status = running.follow(Duration::MAX, Some(asker.as_fd()), |chunk| {
+        said.extend(chunk);
+        said.drain(..said.len().saturating_sub(MAX_COMPLAINT_BYTES));
+        Ok(())
+    })?;
     // A proxy command or a shared connection may still hold a copy.
     talk.shutdown(std::net::Shutdown::Both)?;
     let said = String::from_utf8_lossy(&said).trim().replace('\r', "");

@@ -80,7 +80,7 @@ impl Declared {
         if !is_old && !expires_by(SystemTime::now() + EXPIRY_MARGIN) {
             return Ok(());
         }
-        let secret = broker.run(&Job::Refresh(self.number)).await?;
+        let secret = broker.run(Job::Refresh(self.number)).await?;
         {
             let mut secrets = lock(&self.secrets);
             let surplus = secrets.len().saturating_sub(MAX_REMEMBERED);

@@ -53,7 +53,7 @@ pub async fn sign(egress: &Egress, mut stream: TcpStream, payload: Vec<u8>) -> i
     let outcome = async {
         let signer = egress.forge.signer.as_ref().ok_or(ShimRefusal::NoSigner)?;
         let what = signed::describe(&payload, &signer.identity)?;
-        signature = egress.broker.run(&Job::Sign(payload)).await?;
+        signature = egress.broker.run(Job::Sign(payload)).await?;
         egress.reporter.report(Event::allow(
             Kind::Credential,
             format!("signed {what}"),
@@ -98,7 +98,7 @@ async fn converse(
     service: Service,
 ) -> Result<(), ShimRefusal> {
     let default = if service == Service::Push { default_branch(egress).await? } else { None };
-    let (pending, mut server) = egress.broker.start(&Job::Ssh(service))?;
+    let (pending, mut server) = egress.broker.start(Job::Ssh(service)).await?;
     let ((mut from_git, to_git), (from_server, mut to_server)) = (stream.split(), server.split());
     let outward = async {
         if service == Service::Push {
@@ -155,7 +155,7 @@ async fn pass_in_pieces(
 
 /// The server is asked, because a run can change what the project remembers of it.
 async fn default_branch(egress: &Egress) -> Result<Option<String>, ShimRefusal> {
-    let (pending, mut server) = egress.broker.start(&Job::Ssh(Service::Fetch))?;
+    let (pending, mut server) = egress.broker.start(Job::Ssh(Service::Fetch)).await?;
     let mut start = Vec::with_capacity(CHUNK_BYTES);
     while server.read_buf(&mut start).await.is_ok_and(|length| length > 0) {
         if let Some((first, _)) = push::packet(&start)? {

@@ -53,7 +53,7 @@ impl Probe {
     }
 
     /// The address of the host that the tool asked for, with `path`.
-    pub fn finish(mut self, path: &str) -> Result<String, AskError> {
+    pub fn finish(self, path: &str) -> Result<String, AskError> {
         let started = Instant::now();
         loop {
             let has_ended = self.running.has_ended();
