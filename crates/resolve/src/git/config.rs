@@ -239,6 +239,26 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// The files that a command runs or is given, if it starts in `/` with these words.
+pub(crate) fn files_named_by_words(words: &[String], host: &HostPaths) -> Vec<PathBuf> {
+    let quoted = words.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''")));
+    let line = Vec::from_iter(quoted).join(" ");
+    // The command may change to any folder that it names.
+    let mut folders = vec![PathBuf::from("/")];
+    for mention in command_line::mentions(&line) {
+        let base = if mention.start == Start::Home { &host.home } else { Path::new("/") };
+        let folder = expand_path(host, mention.path.as_ref(), base);
+        if folder.is_dir() && !folders.contains(&folder) {
+            folders.push(folder);
+        }
+    }
+    let mut files = Vec::new();
+    for folder in folders {
+        files.extend(files_named_by(&line, host, &folder).iter().map(|path| folder.join(path)));
+    }
+    files
+}
+
 /// The files that a command line runs or is given. Relative ones start at the work tree's top.
 fn files_named_by(line: &str, host: &HostPaths, work_tree: &Path) -> Vec<PathBuf> {
     let mut files = Vec::new();

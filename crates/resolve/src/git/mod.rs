@@ -10,7 +10,7 @@ pub(crate) mod reftable;
 mod repository;
 mod state;
 
-pub(crate) use config::{GitConfig, expand_path};
+pub(crate) use config::{GitConfig, expand_path, files_named_by_words};
 pub use hook_config::HookConfig;
 pub(crate) use repository::Repository;
 pub use state::TopRepository;

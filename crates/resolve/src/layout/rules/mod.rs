@@ -11,7 +11,7 @@ use super::mounts::system::SCRATCH;
 use super::places::Places;
 use super::scan::Findings;
 use crate::error::Error;
-use crate::git::{GitConfig, Repository};
+use crate::git::{GitConfig, Repository, files_named_by_words};
 use crate::host::trace::{Trace, trace};
 use crate::host::{HostPaths, SensitivePaths, own_binary};
 use crate::policy::ResolvedPolicy;
@@ -124,6 +124,7 @@ pub(super) fn add_found<'a>(
     }
     protector.existing.extend(findings.protected_folders.iter().cloned());
     protect_policy(&mut protector, policy, &anchors)?;
+    protect_credential_commands(&mut protector, host, policy)?;
     protect_host_programs(&mut protector, host, &policy.sensitive)?;
     protect_relative_path_entries(&mut protector, &anchors)?;
     for anchor in &anchors {
@@ -180,11 +181,24 @@ fn protect_policy(
             "it is jail itself, or decides what jail allows",
         )?;
     }
+    Ok(())
+}
+
+fn protect_credential_commands(
+    protector: &mut Protector<'_>,
+    host: &HostPaths,
+    policy: &ResolvedPolicy,
+) -> Result<(), Error> {
     for source in policy.network.credentials.iter().flat_map(|rule| &rule.value.sources) {
         let SecretSource::Command(words) = source else { continue };
-        for word in words.iter().filter(|word| word.starts_with('/')) {
+        // The command starts in `/`, so only a word with a slash can lead into a writable tree.
+        if !words.iter().any(|word| word.contains('/')) {
+            continue;
+        }
+        let whole_words = words.iter().filter(|word| word.starts_with('/')).map(PathBuf::from);
+        for path in whole_words.chain(files_named_by_words(words, host)) {
             let reason = "jail runs it outside, to fetch a credential";
-            protector.hold_path(word.as_ref(), Hold::Sealed, reason)?;
+            protector.hold_path(&path, Hold::Sealed, reason)?;
         }
     }
     Ok(())
