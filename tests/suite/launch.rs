@@ -76,7 +76,11 @@ fn the_exit_status_is_the_commands() {
 fn a_command_that_cant_start_gives_126_or_127() {
     let world = World::new();
     world.write("plain", "not a program");
-    world.jail(&[]).arg("no-such-program").output().exits(127).says(&["no-such-program"]);
+    let missing = world.jail(&[]).arg("no-such-program").output();
+    missing.exits(127).says(&["no-such-program", "installed"]);
+    assert!(!missing.stderr.contains("--read"), "{missing}");
+    world.outside("echo '#!/no/such/shell' >script; chmod +x script").ok();
+    world.jail(&[]).arg("./script").output().exits(127).says(&["its interpreter", "--read"]);
     world.jail(&[]).arg("./no-such-file").output().exits(127).says(&["no-such-file"]);
     world.jail(&[]).arg("./plain").output().exits(126).says(&["plain"]);
     world.jail(&[]).arg("/usr").output().exits(126).says(&["/usr"]);

@@ -153,6 +153,7 @@ pub enum Command {
     },
     /// Ask what enforces a sandbox, what is inside it and who can change it
     Audit {
+        /// Print JSON
         #[arg(long)]
         json: bool,
         /// Exit 1 on "warn" too
@@ -169,6 +170,7 @@ pub enum Command {
     },
     /// Say what this machine can enforce, or what COMMAND will lack inside, and how to mend it
     Doctor {
+        /// Print JSON
         #[arg(long)]
         json: bool,
         #[command(flatten)]
@@ -187,11 +189,13 @@ pub enum Command {
     Hooks(HooksCommand),
     /// List your running jails
     Ps {
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// List this project's runs, the latest first
     Runs {
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -201,6 +205,7 @@ pub enum Command {
     Ask(Ask),
     /// Print the events of this project's latest run; inside, this run's refusals
     Log {
+        /// Print each event as a line of JSON
         #[arg(long)]
         json: bool,
         /// Keep printing until the run ends
@@ -336,6 +341,7 @@ pub struct Clean {
 
 #[derive(Debug, Args)]
 pub struct Review {
+    /// Print JSON
     #[arg(long, conflicts_with_all = ["accept", "drop"])]
     pub json: bool,
     /// Install the held change to each of these, and let runs check out the versions shown
@@ -370,6 +376,7 @@ pub enum About {
 pub enum PolicyCommand {
     /// Print every rule in force, with its origin
     Show {
+        /// Print JSON
         #[arg(long)]
         json: bool,
         #[command(flatten)]

@@ -32,6 +32,8 @@ pub struct WaitingCommand {
 enum ExecError {
     #[error("can't run {}: command not found", printable(.0))]
     NotFound(OsString),
+    #[error("can't run {}: its interpreter was not found", printable(.0))]
+    NoInterpreter(OsString),
     #[error("can't run {}: {}", printable(.0), .1.desc())]
     NotExecutable(OsString, Errno),
     #[error(transparent)]
@@ -42,7 +44,7 @@ impl ExecError {
     /// The status that a shell would give.
     fn exit_status(&self) -> i32 {
         match self {
-            ExecError::NotFound(_) => 127,
+            ExecError::NotFound(_) | ExecError::NoInterpreter(_) => 127,
             ExecError::NotExecutable(..) => 126,
             ExecError::Setup(_) => EXIT_REFUSED.into(),
         }
@@ -52,9 +54,15 @@ impl ExecError {
 impl Explain for ExecError {
     fn remedy(&self) -> Option<String> {
         match self {
-            ExecError::NotFound(_) => Some(
-                "check its name; if it or its interpreter lies outside the jail's view, add --read"
-                    .into(),
+            // The launch shows a program that the user's own `PATH` has, so a grant is seldom the cure.
+            ExecError::NotFound(name) if !name.as_bytes().contains(&b'/') => {
+                Some("check its name, and that it is installed and on your PATH".into())
+            }
+            ExecError::NotFound(_) => {
+                Some("check its path; if it lies outside the jail's view, add --read".into())
+            }
+            ExecError::NoInterpreter(_) => Some(
+                "install the interpreter; if it lies outside the jail's view, add --read".into(),
             ),
             ExecError::NotExecutable(..) => Some(
                 "check that it is an executable file, in a place that the jail may read".into(),
@@ -215,8 +223,13 @@ fn execute(
             let script = [&[c"sh".to_owned(), program][..], &arguments[1..]].concat();
             Err(errno) = execve(c"/bin/sh", &script, &environment);
         }
-        if !matches!(errno, Errno::ENOENT | Errno::ENOTDIR) && candidate.exists() {
+        if !candidate.exists() {
+            continue;
+        }
+        if !matches!(errno, Errno::ENOENT | Errno::ENOTDIR) {
             error = ExecError::NotExecutable(name.clone(), errno);
+        } else if matches!(error, ExecError::NotFound(_)) {
+            error = ExecError::NoInterpreter(name.clone());
         }
     }
     Err(error)

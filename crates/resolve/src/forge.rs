@@ -15,7 +15,9 @@ use jail_spec::network::{
     Credential, Endpoint, HostPattern, HostRefusal, HostRule, RegistryUrl, RequestRule,
     SecretSource, split_login,
 };
+use jail_spec::text::printable;
 use jail_spec::{Notice, Origin, PushRemote};
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, Default)]
 pub struct Forge {
@@ -39,7 +41,10 @@ impl Forge {
             || GitConfig::global_beyond_runs(host, workspace.own_repository.as_ref());
         if policy.broker(Broker::Sign).is_some() {
             match signer(host, &users_config()?) {
-                Ok(signer) => forge.spec.signer = Some(signer),
+                Ok(signer) => {
+                    forge.notices.extend(missing_key(host, &signer));
+                    forge.spec.signer = Some(signer);
+                }
                 Err(why) => forge.notices.push(
                     Notice::new(format!("profile sign can't sign: {why}"))
                         .with_remedy("set that with `git config --global`, outside the jail"),
@@ -267,6 +272,27 @@ fn signer(host: &HostPaths, config: &GitConfig) -> Result<Signer, &'static str> 
         }
         _ => Err("gpg.format is neither openpgp nor ssh"),
     }
+}
+
+/// The signer stays in force all the same, since the user may make the key during the run.
+fn missing_key(host: &HostPaths, signer: &Signer) -> Option<Notice> {
+    let why = if signer.is_ssh {
+        let key = Path::new(&signer.key);
+        (key.is_absolute() && !key.exists()).then(|| format!("{} doesn't exist", printable(key)))
+    } else {
+        let chosen = std::env::var_os("GNUPGHOME").filter(|folder| !folder.is_empty());
+        let folder = chosen.map_or(host.home.join(".gnupg"), PathBuf::from);
+        let mut keys = folder.join("private-keys-v1.d").read_dir().into_iter().flatten();
+        // A forwarded agent needs only the public key here, and git has to be told which that is.
+        let may_be_elsewhere = signer.program != "gpg" || signer.key != signer.identity;
+        let has_key = keys.next().is_some() || folder.join("secring.gpg").exists();
+        (!has_key && !may_be_elsewhere)
+            .then(|| format!("you have no user.signingkey, and {} has no key", printable(&folder)))
+    };
+    let notice = Notice::new(format!("profile sign has no key, so commits will fail: {}", why?));
+    Some(
+        notice.with_remedy("make one, and set user.signingkey with `git config --global`, outside"),
+    )
 }
 
 fn program_for(config: &GitConfig, format: &str) -> Option<String> {

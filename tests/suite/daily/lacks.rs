@@ -16,7 +16,9 @@ fn harmless_variables_pass_and_the_rest_are_listed_on_request() {
     assert!(passed.iter().all(|(name, value)| output.stdout.contains(&format!("{name}={value}"))));
     assert!(!output.stdout.contains("MY_SETTING") && output.stderr.is_empty(), "{output}");
 
+    world.set_env("SHLVL", "1");
     let listed = jail(&world, &["doctor", "--", "sh"]).ok();
+    assert!(!listed.contains("SHLVL"), "{listed}");
     for words in ["lacks nothing", "MY_SETTING", "--env NAME", "DEPLOY_TOKEN", "[[credential]]"] {
         assert!(listed.contains(words) && !listed.contains("canary"), "{listed}");
     }

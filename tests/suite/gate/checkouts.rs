@@ -136,7 +136,7 @@ fn a_fresh_pull_is_held_and_git_carries_on() {
     world.inside("true").says(&["still held", SETTINGS]);
 
     let shown = world.outside("jail review").ok();
-    assert!(shown.contains("-one\n+theirs") && shown.contains("nothing becomes a file"), "{shown}");
+    assert!(shown.contains("-one\n+theirs") && shown.contains("(new, as a file)"), "{shown}");
     world.outside("jail review --accept .vscode/settings.json; jail review --drop .envrc").ok();
     assert_eq!(world.outside("git status --porcelain").ok(), " D .envrc");
     assert_eq!(world.outside("jail review").ok(), "nothing waits for review");

@@ -1,5 +1,6 @@
 //! `jail policy`.
 
+use super::error::CommandError;
 use crate::Result;
 use crate::arguments::{Options, PolicyCommand};
 use crate::inputs::Inputs;
@@ -54,6 +55,9 @@ fn builtin_entries(policy: &Policy) -> Vec<(&'static str, String, &Origin)> {
 }
 
 fn show(json: bool, options: &Options, command: &[OsString]) -> Result {
+    if jail_audit::is_inside() {
+        return Err(CommandError::PolicyUnseen.into());
+    }
     let resolved = Inputs::read(options, command)?;
     for notice in &resolved.notices {
         say(notice);

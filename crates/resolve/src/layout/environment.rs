@@ -18,6 +18,9 @@ use std::path::{Path, PathBuf};
 
 type Variables = BTreeMap<OsString, OsString>;
 
+/// Each shell sets these for itself, so no command misses them.
+const SHELLS_OWN: [&str; 3] = ["OLDPWD", "SHLVL", "_"];
+
 pub(super) fn build(
     policy: &Policy,
     own: Vec<(&str, OsString)>,
@@ -78,6 +81,7 @@ pub(super) fn left_out(policy: &Policy, inside: &[(OsString, OsString)]) -> Vec<
     let (mut secret, mut other) = (BTreeSet::new(), BTreeSet::new());
     for (name, value) in std::env::vars_os() {
         if !is_served(policy, &name.to_string_lossy())
+            && SHELLS_OWN.iter().all(|own| name != *own)
             && inside.iter().all(|(passed, _)| *passed != name)
         {
             let is_secret = holds_secret(&name.to_string_lossy(), &value.to_string_lossy());

@@ -11,7 +11,11 @@ use std::time::Duration;
 pub fn unified_diff(old: &Content, new: &Content) -> Vec<String> {
     let mut lines = Vec::new();
     if old.kind() != new.kind() {
-        lines.push(format!("({} becomes {})", describe(old), describe(new)));
+        lines.push(match (old, new) {
+            (Content::Absent, _) => format!("(new, as {})", describe(new)),
+            (_, Content::Absent) => format!("(removed; it was {})", describe(old)),
+            _ => format!("({} becomes {})", describe(old), describe(new)),
+        });
     }
     let (old, new) = (as_text(old), as_text(new));
     let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&old, &new);
