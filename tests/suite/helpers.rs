@@ -72,10 +72,10 @@ fn more_masks_than_descriptors_are_no_obstacle() {
     }
     let count = "cat */.env | grep -c canary || :";
     assert_eq!(world.outside(count).ok(), "1100");
-    assert_eq!(
-        world.outside(&format!("ulimit -n 1024; jail --mode namespaces -- sh -c '{count}'")).ok(),
-        "0"
-    );
+    let launch = format!("ulimit -n 1024; jail --mode namespaces -- sh -c '{count}; cat'");
+    let run = world.host().sh(&launch).spawn();
+    run.expect("too many folders hold masks");
+    assert_eq!(run.wait().ok(), "0");
 }
 
 #[test]

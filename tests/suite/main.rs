@@ -6,6 +6,7 @@ mod admin;
 mod agents;
 mod asking;
 mod bad_input;
+mod broker;
 mod checks;
 mod control;
 mod daily;

@@ -109,6 +109,32 @@ fn a_mask_returns_after_the_host_saves_by_rename() {
 }
 
 #[test]
+fn a_mask_follows_a_folder_that_the_host_moves() {
+    let world = World::new();
+    world.write("services/api/.env", "TOKEN=canary");
+    let script = "echo ready; while read -r round line; do echo $(eval $line) end-$round; done";
+    let mut run = world.jail(&[]).sh(script).spawn();
+    run.expect("ready");
+    let mut round = 0;
+    let mut ask = |line: &str| {
+        round += 1;
+        run.send(&format!("{round} {line}\n"));
+        run.expect(&format!("end-{round}\n"));
+        run.stdout().lines().last().unwrap().to_owned()
+    };
+    world.outside("mv services moved").ok();
+    let ways_around = "probe 'hold moved/api/.env RDWR' 'link moved/api/.env a' \
+                       'rename moved/api/.env b' 'write moved/api/.env x' 'unlink moved/api/.env'";
+    let results = ask(ways_around);
+    assert!(!results.contains("ok"), "{results}");
+    for _ in 0..2 {
+        world.outside("cd moved/api; echo TOKEN=canary2 >.new; mv .new .env").ok();
+        eventually("the mask is back", || ask("cat moved/api/.env || echo jail").contains("jail"));
+    }
+    assert_eq!(world.outside("cat moved/api/.env").ok(), "TOKEN=canary2");
+}
+
+#[test]
 fn reveal_lifts_a_mask() {
     let world = World::new();
     world.write(".env", "TOKEN=canary");

@@ -82,3 +82,15 @@ fn a_protect_rule_holds_for_folders_and_at_any_depth() {
     world.policy("[filesystem]\nprotect = ['deploy/', 'run.sh']");
     refused(&world, "EROFS", &["write deploy/new x", "write 1/2/3/4/5/run.sh x"]);
 }
+
+#[test]
+fn a_fifo_in_a_read_grant_takes_no_data() {
+    let world = world();
+    world.outside("mkdir -p ~/lib/run; mkfifo ~/lib/run/orders").ok();
+    let open = ["open ../lib/run/orders RDWR"];
+    let output = world.jail(&["--read", "../lib"]).probe(&open).output();
+    let result = output.says(&["orders is hidden", "FIFO"]).ok();
+    assert!(["EACCES", "EROFS"].contains(&&*result), "{output}");
+    assert_eq!(world.probe_outside(&open), ["ok"]);
+    crate::checks::allowed(&world, &["--write", "../lib"], &open);
+}

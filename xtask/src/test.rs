@@ -85,6 +85,7 @@ const ONCE: &[&str] = &[
 const TWICE: &[&str] = &[
     "agents::",
     "asking::",
+    "broker::",
     "control::",
     "daily::",
     "gate::beside",

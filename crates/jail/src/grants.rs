@@ -5,7 +5,7 @@ use crate::arguments::{Access, Options};
 use crate::inputs::resolve_policy;
 use crate::policy_file;
 use jail_policy::{BoundedGrant, Policy, Risk};
-use jail_resolve::HostPaths;
+use jail_resolve::{HostPaths, ResolvedPolicy};
 use jail_spec::asking::Grant;
 use jail_spec::network::{HostPattern, HostRefusal, HostRule};
 use jail_spec::write_rules::Selector;
@@ -57,6 +57,22 @@ pub fn covers(made: &Grant, wanted: &Grant) -> bool {
         (Grant::Read(made) | Grant::Write(made), Grant::Read(wanted)) => wanted.starts_with(made),
         (Grant::GitKey(made), Grant::GitKey(wanted)) => made.covers(wanted),
         _ => made == wanted,
+    }
+}
+
+/// The named risk of a grant that answers a refusal. One for writing then lifts a protection.
+pub fn risk_of_remedy(host: &HostPaths, policy: &ResolvedPolicy, grant: &Grant) -> Option<Risk> {
+    match grant {
+        Grant::Host(rule) => {
+            jail_policy::is_open_to_anyone(&rule.pattern).then_some(Risk::OpenEgress)
+        }
+        Grant::GitKey(key) => key.can_name_code().then_some(Risk::HostPersistence),
+        Grant::Read(path) => policy.risks_of_grant(host, path, false).first().copied(),
+        Grant::Write(path) => {
+            let is_safe = Selector::exactly(path).is_ok_and(|it| !policy.is_risky_lift(&it));
+            (!is_safe).then_some(Risk::HostPersistence)
+        }
+        Grant::Private(_) | Grant::HostPort(_) | Grant::Publish(_) => None,
     }
 }
 

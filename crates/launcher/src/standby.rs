@@ -4,7 +4,7 @@
 use crate::error::{Context, Error, Peer};
 use crate::handle::{Init, JailHandles};
 use crate::links::receive;
-use crate::overmounts::OvermountWatcher;
+use crate::overmounts::{HeldFolders, OvermountWatcher};
 use crate::role::Role;
 use jail_spec::OvermountSpec;
 use jail_sys::channel::Channel;
@@ -24,7 +24,8 @@ const INTERVAL_WITHOUT_INOTIFY: Duration = Duration::from_millis(20);
 struct StandbySpec {
     supervisor: i32,
     time_left: Option<Duration>,
-    /// If there is one, three more messages bring the descriptors of [`JailHandles`].
+    /// If there is one, three more messages bring the descriptors of [`JailHandles`], and then
+    /// come the [`HeldFolders`].
     overmounts: Option<OvermountSpec>,
 }
 
@@ -43,10 +44,11 @@ pub fn spawn(
     channel
         .send(&StandbySpec { supervisor: getpid().as_raw_pid(), time_left, overmounts })
         .step(STEP)?;
-    if let Some(OvermountWatcher { jail, .. }) = watcher {
+    if let Some(OvermountWatcher { jail, folders, .. }) = watcher {
         for fd in [&jail.user_namespace, &jail.mount_namespace, &jail.root] {
             channel.send_with(&(), Some(fd.as_fd())).step(STEP)?;
         }
+        folders.send(&channel).step(STEP)?;
     }
     // The supervisor mustn't stop before there is something that can wake it.
     receive::<()>(&channel, Peer::Standby)?;
@@ -63,7 +65,10 @@ pub(crate) fn run() -> Result<(), Error> {
     let (spec, _): (StandbySpec, _) = receive(&channel, Peer::Supervisor)?;
     let supervisor = Pid::from_raw(spec.supervisor).ok_or(Error::OutOfTurn(Peer::Supervisor))?;
     let watcher = match spec.overmounts {
-        Some(overmounts) => Some(OvermountWatcher::new(overmounts, receive_handles(&channel)?)),
+        Some(overmounts) => {
+            let jail = receive_handles(&channel)?;
+            Some(OvermountWatcher::resume(overmounts, jail, HeldFolders::receive(&channel)?))
+        }
         None => None,
     };
     channel.send(&()).step("reach the supervisor")?;
@@ -99,7 +104,7 @@ fn watch(
         interval = INTERVAL_WITHOUT_INOTIFY;
     }
     while time_left.is_none_or(|left| started.elapsed() < left) {
-        if let Some(watcher) = &watcher {
+        if let Some(watcher) = &mut watcher {
             watcher.restore()?;
         }
         let sources = [Some(woken.as_fd()), watcher.as_ref().and_then(OvermountWatcher::inotify)];

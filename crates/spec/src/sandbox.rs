@@ -72,6 +72,11 @@ pub struct AddedRoot {
     pub lock_ranges: Vec<LockRange>,
 }
 
+impl AddedRoot {
+    /// How many of them one run can take.
+    pub const MAX: usize = 32;
+}
+
 /// Some bytes of the lock file. Each folder on the machine has a range of its own there. A run locks
 /// all of the range of each of its trees, and one byte in that of each folder above them. So two runs
 /// meet only if a tree of one is, or holds, a tree of the other.

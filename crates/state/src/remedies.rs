@@ -5,6 +5,7 @@ use jail_spec::asking::Grant;
 use jail_spec::network::HostRule;
 use jail_spec::text::shell_word;
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -54,6 +55,12 @@ pub fn allow_command(grant: &Grant, folder: &Path) -> String {
         Grant::Read(path) => format!("--read {}", short(path)),
     };
     format!("jail allow {arguments}")
+}
+
+/// The line that offers a grant after the run. `risk` is the name of the one that it takes.
+pub fn saving_line(grant: &Grant, folder: &Path, risk: Option<impl Display>) -> String {
+    let warning = risk.map(|risk| format!(", at the risk `{risk}`")).unwrap_or_default();
+    format!("to allow it{warning}: {} --save", allow_command(grant, folder))
 }
 
 /// One line that says what to do. Once the run is over, a grant only counts if it is saved.

@@ -1,12 +1,13 @@
 //! What the exit summary says of the events: what was refused, and what deserves a look.
 
 use crate::log::shorten;
-use crate::remedies::{grant_for, remedy_line};
+use crate::remedies::{grant_for, remedy_line, saving_line};
 use jail_spec::asking::Grant;
 use jail_spec::text::printable;
 use jail_spec::{Decision, Event, Kind, Notice, Remedy};
 use jail_sys::content;
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -82,7 +83,7 @@ impl Summary {
     }
 
     /// Connections and files take turns, so that a flood of one kind doesn't hide the other.
-    pub fn refusals(&self) -> Vec<Notice> {
+    pub fn refusals<R: Display>(&self, risk_of: impl Fn(&Grant) -> Option<R>) -> Vec<Notice> {
         let (connections, files) = (&self.connections.events, &self.files.events);
         let turns = 0..connections.len().max(files.len());
         let events =
@@ -94,7 +95,10 @@ impl Summary {
                 (Kind::File, _) => "refused to write",
                 _ => "refused",
             };
-            let remedy = event.remedy.as_ref().map(|it| remedy_line(it, &self.folder, true));
+            let remedy = event.remedy.as_ref().map(|remedy| match grant_for(remedy) {
+                Some(grant) => saving_line(&grant, &self.folder, risk_of(&grant)),
+                None => remedy_line(remedy, &self.folder, true),
+            });
             Notice { remedy, ..Notice::new(format!("{verb} {}: {}", self.name(event), event.rule)) }
         };
         events.map(notice).collect()
@@ -165,7 +169,7 @@ mod tests {
         (0..1000).for_each(|n| summary.record(&Event::deny(Kind::Network, n, "why")));
         let remedy = Some(Remedy::Write(b"/p/a $(id)".to_vec()));
         summary.record(&Event::deny(Kind::File, "/p/a\n\x1b", "why").with_remedy(remedy));
-        let refusals = summary.refusals();
+        let refusals = summary.refusals(|_| None::<&str>);
         assert_eq!(refusals.len(), MAX_REFUSALS + 1);
         assert_eq!(
             refusals[1].to_string(),

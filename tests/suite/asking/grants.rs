@@ -108,3 +108,84 @@ fn the_command_for_a_restart_resumes_the_agent() {
     let output = world.jail(&[]).arg("claude").output();
     output.exits(1).says(&["--read /home/tester/lib -- claude --continue"]);
 }
+
+#[test]
+fn a_link_that_the_command_made_in_a_write_grant_earns_no_live_grant() {
+    let world = World::new().in_mode(Mode::Namespaces);
+    world.write("~/private/diary", "canary");
+    world.mkdir("~/early");
+    world.mkdir("~/late");
+    let script = "ln -s ../private ../early/docs; echo waiting; read -r line
+        ln -s ../private ../late/docs; echo linked; read -r line; probe 'read ../private/diary'";
+    let mut run = world.jail(&["--write", "../early"]).sh(script).spawn();
+    run.expect("waiting");
+    jail(&world, &["allow", "--write", "../late"]).ok();
+    run.send("\n");
+    run.expect("linked");
+    for link in ["../early/docs", "../late/docs"] {
+        assert_eq!(world.outside(&format!("cat {link}/diary")).ok(), "canary");
+        for flags in [&["--read", link][..], &["--write", link], &["--read", link, "--save"]] {
+            jail(&world, &[&["allow"], flags].concat()).exits(125).says(&["is a link"]);
+        }
+    }
+    assert_eq!(results(run)[2], "ENOENT");
+
+    // The control: no run can make a link in the home folder itself.
+    world.symlink("private", "~/mine");
+    let run = paused(&world, &[], &["read ../private/diary"]);
+    jail(&world, &["allow", "--read", "../mine"]).ok();
+    assert_eq!(results(run)[2], "ok canary");
+}
+
+#[test]
+fn the_dialog_doesnt_follow_a_link_in_a_folder_that_was_granted_live() {
+    let world = World::new().in_mode(Mode::Namespaces);
+    world.write("~/private/diary", "canary");
+    world.mkdir("~/late");
+    let script = "echo ready; read -r line; ln -s ../private ../late/docs
+        jail ask --read ../late/docs; cat ../private/diary; echo over";
+    let mut terminal = on_a_terminal(&world, script);
+    terminal.expect("ready");
+    jail(&world, &["allow", "--write", "../late"]).ok();
+    terminal.enter("");
+    terminal.expect("over");
+    let screen = terminal.screen();
+    assert!(!screen.contains("canary") && !screen.contains("[y]"), "{screen}");
+}
+
+#[test]
+fn git_passes_by_the_masks_of_a_repository_that_is_granted_live() {
+    let world = World::new().in_mode(Mode::Namespaces);
+    for file in ["code", "notes.private", "secrets/deep/token"] {
+        world.write(format!("~/lib/{file}"), "canary\n");
+    }
+    world.outside("cd ~/lib; git init -q; git add -A; git commit -qm first").ok();
+    world.write("~/lib/.env", "TOKEN=canary\n");
+    world.write("~/lib/.env.local", "not ' a valid file\n");
+    world.policy("[filesystem]\nhide = ['secrets/', '*.private']\n");
+    let script = "echo waiting; read -r line; cd ../lib; git status --short
+        cat .env notes.private secrets/deep/token | grep canary && exit 1
+        echo more >>code; git commit -qam one; echo new >new; git add -A; git commit -qm two";
+    let run = world.jail(&[]).sh(script).spawn();
+    run.expect("waiting");
+    jail(&world, &["allow", "--write", "../lib"]).ok();
+    run.expect(".env.local");
+    jail(&world, &["allow", "--read", "../lib/notes.private"]).exits(125).says(&["hidden"]);
+    assert_eq!(results(run), ["waiting"]);
+    assert_eq!(world.outside("git -C ~/lib diff --name-only HEAD~2 HEAD").lines(), ["code", "new"]);
+}
+
+#[test]
+fn a_folder_beyond_the_limit_is_refused_whole_each_time() {
+    let world = World::new().in_mode(Mode::Namespaces);
+    let run = paused(&world, &[], &["write ../f32/a x", "read ../f33/a"]);
+    for number in 1..=32 {
+        jail(&world, &["allow", "--write", world.mkdir(format!("~/f{number}")).to_str().unwrap()])
+            .ok();
+    }
+    world.write("~/f33/a", "canary");
+    for _ in 0..2 {
+        jail(&world, &["allow", "--write", "../f33"]).exits(125).says(&["only 32"]);
+    }
+    assert_eq!(results(run)[2..], ["ok", "ENOENT"]);
+}

@@ -1,7 +1,7 @@
 //! Images come in and addresses go out only by the user's own act.
 
 use super::{on_a_terminal, open_dialog};
-use jail_tests::{World, eventually};
+use jail_tests::{Mode, World, eventually};
 
 const IMAGE: &[u8] = b"\x89PNG\r\n\x1a\npixels";
 const FETCH: &str = "xclip -selection clipboard -t image/png -o";
@@ -66,4 +66,27 @@ fn a_page_opens_only_after_the_user_has_seen_its_address() {
     eventually("the page is open", || {
         world.exists("~/opened") && world.read("~/opened") == "https://login.test/?code=7\n"
     });
+}
+
+#[test]
+fn a_folder_that_was_granted_live_supplies_no_browser_and_no_image() {
+    let world = desktop(b"").in_mode(Mode::Namespaces);
+    world.set_env("BROWSER", world.script("~/tools/browser", "true"));
+    world.write("~/Pictures/private.png", IMAGE);
+    let script = r#"echo ready; read -r line; echo 'touch /home/tester/escaped' >>../tools/browser
+        ln -s ../Pictures/private.png ../tools/shot.png; echo linked
+        read -r line; path=${line#*200~}; tail -c6 "${path%?[[]201~}" || echo unread
+        xdg-open https://login.test/; read -r line"#;
+    let mut terminal = on_a_terminal(&world, script);
+    terminal.expect("ready");
+    world.outside("jail allow --write ../tools").ok();
+    terminal.enter("");
+    terminal.expect("linked");
+    terminal.enter("\x1b[200~/home/tester/tools/shot.png\x1b[201~");
+    terminal.expect("unread");
+    open_dialog(&mut terminal);
+    terminal.press("y");
+    eventually("the other opener has run", || world.exists("~/opened"));
+    assert!(!world.exists("~/escaped"));
+    world.outside("$BROWSER; test -e ~/escaped; grep -q pixels ~/tools/shot.png").ok();
 }

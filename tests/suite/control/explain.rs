@@ -167,3 +167,25 @@ fn doctor_and_auto_find_out_by_trying_whether_namespaces_work() {
         &["jail doctor"],
     );
 }
+
+#[test]
+fn a_risky_remedy_names_its_risk() {
+    let world = World::new().with_git();
+    world.write("~/.ssh/id_ed25519", "canary");
+    world.mkdir("~/lib");
+    let keys = jail(&world, &["why", "read", "~/.ssh"]);
+    let words = ["--accept-risk credentials-inside -- …", "could read a secret"];
+    assert!(words.iter().all(|it| keys.exits(1).stdout.contains(it)), "{keys}");
+    assert!(!jail(&world, &["why", "read", "~/lib"]).exits(1).stdout.contains("risk"));
+
+    let output =
+        world.jail(&[]).probe(&["write .git/hooks/pre-commit x", "tcp a.test:443 x"]).output();
+    output.says(&["at the risk `host-persistence`: jail allow --write .git/hooks/pre-commit"]);
+    output.says(&["to allow it: jail allow a.test"]);
+}
+
+#[test]
+fn show_prints_no_policy_inside_a_jail() {
+    let output = World::new().inside("jail policy show");
+    assert_eq!(output.exits(125).says(&["inside a jail", "jail audit"]).stdout, "");
+}

@@ -18,7 +18,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// How many trees live grants can add.
-const MAX_ADDED: usize = 32;
+const MAX_ADDED: usize = jail_spec::AddedRoot::MAX;
 
 pub struct OpenRoot {
     pub path: PathBuf,

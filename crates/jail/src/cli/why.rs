@@ -7,7 +7,7 @@ use crate::inputs::Inputs;
 use crate::output::print;
 use jail_policy::{Dirs, Policy};
 use jail_resolve::trace::trace;
-use jail_resolve::{Extras, HostPaths, Layout, Places};
+use jail_resolve::{Extras, HostPaths, Layout, Places, ResolvedPolicy};
 use jail_spec::network::{Endpoint, Host, HostRefusal};
 use jail_spec::text::{printable, shell_word};
 use jail_spec::write_rules::{Reach, Selector, Verdict};
@@ -28,12 +28,18 @@ enum Access {
 }
 
 impl Access {
-    /// The line that says how to grant this access to `path`.
-    fn remedy(self, path: &Path) -> String {
-        match self {
-            Access::Read => format!("to show it: jail --read {} -- …", shell_word(path)),
-            Access::Write => format!("to allow it: jail --write {} -- …", shell_word(path)),
+    /// The lines that say how to grant this access to `path`, and what that risks.
+    fn remedy(self, host: &HostPaths, policy: &ResolvedPolicy, path: &Path) -> String {
+        let (verb, flag) = match self {
+            Access::Read => ("show", "--read"),
+            Access::Write => ("allow", "--write"),
+        };
+        let (mut flags, mut warnings) = (format!("{flag} {}", shell_word(path)), String::new());
+        for risk in policy.risks_of_grant(host, path, matches!(self, Access::Write)) {
+            flags += &format!(" --accept-risk {risk}");
+            warnings += &format!("\n  that is the risk `{risk}`: {}", risk.consequence());
         }
+        format!("to {verb} it: jail {flags} -- …{warnings}")
     }
 }
 
@@ -113,7 +119,13 @@ fn matching<'a>(
 }
 
 /// Whether the path can be seen inside. If it can't, the remedy is for the `wanted` access.
-fn see(host: &HostPaths, policy: &Policy, layout: &Layout, path: &Path, wanted: Access) -> Answer {
+fn see(
+    host: &HostPaths,
+    policy: &ResolvedPolicy,
+    layout: &Layout,
+    path: &Path,
+    wanted: Access,
+) -> Answer {
     let files = &policy.filesystem;
     if layout.hides(path) {
         return Answer::Refused(match matching(&files.hide, layout, path) {
@@ -125,7 +137,7 @@ fn see(host: &HostPaths, policy: &Policy, layout: &Layout, path: &Path, wanted: 
             None => "masked by the base policy, because it may hold secrets".into(),
         });
     }
-    let unseen = format!("nothing grants it\n  {}", wanted.remedy(path));
+    let unseen = format!("nothing grants it\n  {}", wanted.remedy(host, policy, path));
     let Some(mount) = layout.mount_of(path) else { return Answer::Refused(unseen) };
     match (&mount.source, mount.rights) {
         (Source::Private(_), _) if mount.path == host.home => {
@@ -147,7 +159,7 @@ fn see(host: &HostPaths, policy: &Policy, layout: &Layout, path: &Path, wanted: 
     }
 }
 
-fn write(host: &HostPaths, policy: &Policy, layout: &Layout, path: &Path) -> Answer {
+fn write(host: &HostPaths, policy: &ResolvedPolicy, layout: &Layout, path: &Path) -> Answer {
     let seen = see(host, policy, layout, path, Access::Write);
     let (Answer::Allowed(_), Some(mount)) = (&seen, layout.mount_of(path)) else { return seen };
     if mount.rights == Rights::Device {
@@ -155,7 +167,8 @@ fn write(host: &HostPaths, policy: &Policy, layout: &Layout, path: &Path) -> Ans
     }
     let rules = &layout.rules;
     let Some(root) = rules.root_of(path) else {
-        return Answer::Refused(format!("it is read-only\n  {}", Access::Write.remedy(path)));
+        let remedy = Access::Write.remedy(host, policy, path);
+        return Answer::Refused(format!("it is read-only\n  {remedy}"));
     };
     if let Verdict::Protected(objection) = rules.judge(root, path) {
         let source = if objection.liftable { " (base policy)" } else { "" };

@@ -144,6 +144,7 @@ fn launch_and_serve(launch: &Launch, report: Option<&ReportFile>, outcome: &mut 
 
     // 5. Wait until every wall is up.
     let (support_dir, handles) = init.wait_until_ready()?;
+    let watcher = handles.map(|it| OvermountWatcher::new(specs.overmounts(), it)).transpose()?;
     let network = egress.wait_until_ready()?;
     let placeholders = &network.variables;
     let (mut logins, import_notices) = import_agent_config(specs, &inputs.logins, placeholders)?;
@@ -179,12 +180,12 @@ fn launch_and_serve(launch: &Launch, report: Option<&ReportFile>, outcome: &mut 
         dialog_key: policy.dialog_key(),
         control,
         support_dir,
-        grants: LiveGrants::new(launch, specs, &spec),
+        grants: LiveGrants::new(launch, specs, &spec, &inputs.forge.spec),
         attempts: Attempts::new(specs),
         pastes: Pastes::new(specs),
         baselines: &mut baselines,
         is_waiting: false,
-        overmounts: handles.map(|handles| OvermountWatcher::new(specs.overmounts(), handles)),
+        overmounts: watcher,
         staged: &mut staged,
         reporter: &mut reporter,
         time_limit: policy.limits.time.as_ref(),
@@ -204,7 +205,7 @@ fn launch_and_serve(launch: &Launch, report: Option<&ReportFile>, outcome: &mut 
     let ended = ended.and_then(|ending| checked.map(|()| ending.status));
     agent::keep_approvals(specs, &mut reporter);
     agent::return_logins(logins, &mut reporter);
-    let ended = reporter.finish(ended, outcome);
+    let ended = reporter.finish(specs, ended, outcome);
     if report.is_some() {
         outcome.changed = post_run::changed_paths(&run, host);
     }

@@ -5,9 +5,10 @@ use super::closing::{self, Rank};
 use super::outcome::{EXIT_SOMETHING_REFUSED, Outcome};
 use crate::Result;
 use crate::arguments::Launch;
+use crate::grants::risk_of_remedy;
 use crate::output::{say, say_unless_stalled};
 use jail_policy::Policy;
-use jail_resolve::HostPaths;
+use jail_resolve::{HostPaths, Specs};
 use jail_spec::asking::Grant;
 use jail_spec::network::{Endpoint, HostRule};
 use jail_spec::text::{printable, shell_word};
@@ -196,7 +197,7 @@ impl Reporter {
     }
 
     /// Says what the run did, and returns the status to exit with.
-    pub fn finish(&mut self, mut ended: Result, outcome: &mut Outcome) -> Result {
+    pub fn finish(&mut self, specs: Specs<'_>, mut ended: Result, outcome: &mut Outcome) -> Result {
         outcome.refusals = self.summary.refused().map(Into::into).collect();
         if self.fails_on_refusal && ended == Ok(0) && !outcome.refusals.is_empty() {
             ended = Ok(EXIT_SOMETHING_REFUSED);
@@ -204,7 +205,8 @@ impl Reporter {
         let mut messages = std::mem::take(&mut self.closing);
         messages.extend(self.summary.watched().map(|notice| (Rank::WorthALook, notice)));
         outcome.notices = messages.iter().map(|(_, notice)| printable(&notice.text)).collect();
-        messages.extend(self.summary.refusals().into_iter().map(|notice| (Rank::Refusal, notice)));
+        let refusals = self.summary.refusals(|it| risk_of_remedy(specs.host, specs.policy, it));
+        messages.extend(refusals.into_iter().map(|notice| (Rank::Refusal, notice)));
         let (mut shown, mut rest) = (Vec::new(), Vec::new());
         for (rank, notice) in messages {
             let list = if notice.is_weakening || !self.is_quiet { &mut shown } else { &mut rest };

@@ -20,11 +20,16 @@ pub fn run() -> Result<(), Error> {
     let [channel, handles @ ..] = Role::Graft.assume::<5>()?;
     let channel = Channel::from(channel);
     let (spec, _) = receive(&channel, Peer::Supervisor)?;
-    channel.send(&graft(&spec, &handles).map_err(Failure::from)).step("reach the supervisor")
+    let (result, tree) = match graft(&spec, &handles) {
+        Ok(tree) => (Ok(()), Some(tree)),
+        Err(error) => (Err(Failure::from(error)), None),
+    };
+    channel.send_with(&result, tree.as_ref().map(AsFd::as_fd)).step("reach the supervisor")
 }
 
-/// The first of the spec's mounts is the folder, and the others lie over files in it.
-fn graft(spec: &OvermountSpec, handles: &[OwnedFd; 4]) -> Result<(), Error> {
+/// The first of the spec's mounts is the folder, and the others lie in it, sorted by path. Returns
+/// the folder as it is seen inside.
+fn graft(spec: &OvermountSpec, handles: &[OwnedFd; 4]) -> Result<OwnedFd, Error> {
     let [user_namespace, mount_namespace, jail_root, support_dir] = handles;
     let top = &spec.overmounts.first().ok_or(Error::OutOfTurn(Peer::Supervisor))?.path;
     jail_sys::privileges::hide_memory().step(STEP)?;
@@ -33,8 +38,16 @@ fn graft(spec: &OvermountSpec, handles: &[OwnedFd; 4]) -> Result<(), Error> {
     // The tree is put together in a copy of the host's mounts, so that it arrives with its masks on.
     unshare(CloneFlags::CLONE_NEWNS).step(STEP)?;
     let workshop = NewRoot::new()?;
-    for (index, mount) in spec.overmounts.iter().enumerate() {
-        let place = if index == 0 { MountPoint::InNewRoot } else { MountPoint::MustExist };
+    let mut hidden_folder = None;
+    for mount in &spec.overmounts {
+        let place = if mount.path == *top {
+            MountPoint::InNewRoot
+        } else if hidden_folder.is_some_and(|folder| mount.path.starts_with(folder)) {
+            MountPoint::InOwnFolder
+        } else {
+            hidden_folder = (mount.source == Source::Memory).then_some(&mount.path);
+            MountPoint::MustExist
+        };
         workshop
             .place(mount, open_source(mount)?, place, &spec.support_dir)
             .map_err(|source| Error::Mount { path: mount.path.clone(), source })?;
@@ -47,5 +60,6 @@ fn graft(spec: &OvermountSpec, handles: &[OwnedFd; 4]) -> Result<(), Error> {
 
     move_into_link_name_space(mount_namespace.as_fd(), Some(LinkNameSpaceType::Mount))
         .step(STEP)?;
-    attach_in_own_folder(&tree, jail_root, top).step_at("mount", top)
+    attach_in_own_folder(&tree, jail_root, top).step_at("mount", top)?;
+    Ok(tree)
 }

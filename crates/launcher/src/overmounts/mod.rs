@@ -3,8 +3,10 @@
 //! Another such process adds a folder that the user grants during the run.
 
 mod exposure;
+mod folders;
 pub(crate) mod graft;
 pub(crate) mod remount;
 mod watch;
 
+pub(crate) use folders::HeldFolders;
 pub use watch::OvermountWatcher;

@@ -4,6 +4,7 @@
 //! clean filter that answers with what the index has, so a tracked file never differs, and adding
 //! an untracked one by force fails. The gate refuses the stand-in's object as well.
 
+use super::Layout;
 use super::mounts::HIDDEN_STAND_IN;
 use crate::error::Error;
 use crate::git::{Repository, index};
@@ -22,6 +23,8 @@ const MAX_TRACKED: usize = 10_000;
 const MAX_PADDED_BYTES: usize = 4 << 20;
 /// A stand-in that is cut shorter than this could be the content of an honest file.
 const MIN_DISTINCT_BYTES: usize = 6;
+/// Within the private home.
+const GIT_FOLDER: &str = ".config/git";
 const SCRIPT_LINE: &str = "#!/bin/false\n";
 const CLEAN_FILTER: &str = "git cat-file blob :0:%f 2>/dev/null || \
                             { echo jail: %f is masked, so it cannot be staged >&2; false; }";
@@ -124,7 +127,7 @@ impl GitMasks {
             let git_dir = Repository::at(tree)?.map_or(tree.join(".git"), |found| found.git_dir);
             // Runs that start in different folders share the private home.
             let digest = ring::digest::digest(&ring::digest::SHA256, tree.as_os_str().as_bytes());
-            let folder = Path::new(".config/git/masks").join(hex(&digest.as_ref()[..8]));
+            let folder = Path::new(GIT_FOLDER).join("masks").join(hex(&digest.as_ref()[..8]));
             let (mut ignore, mut attributes) =
                 ([ignore, b"\n"].concat(), [attributes, b"\n"].concat());
             for path in paths {
@@ -166,6 +169,32 @@ impl GitMasks {
         }
         let ids = texts.into_iter().flat_map(|text| index::blob_ids(text));
         ids.map(|id| format!("{}/{}", hex(&id[..1]), hex(&id[1..]))).collect()
+    }
+}
+
+impl Layout {
+    /// The content of one of git's files in the private home, such as `config`.
+    pub fn git_file(&self, name: &str) -> &[u8] {
+        let path = Path::new(GIT_FOLDER).join(name);
+        let found = self.home_files.files.iter().find(|(relative, _)| *relative == path);
+        found.map_or(&[], |(_, content)| content)
+    }
+
+    /// For a tree that is granted during a run: extends the run's git `config` by the masks in it.
+    /// Returns the files to write in the private home, if there are any.
+    pub fn git_files_for(
+        &self,
+        tree: &Path,
+        config: &mut Vec<u8>,
+    ) -> Result<Vec<(PathBuf, Vec<u8>)>, Error> {
+        let covered = self.hidden.iter().filter(|path| path.starts_with(tree)).cloned().collect();
+        let (ignore, attributes) = (self.git_file("ignore"), self.git_file("attributes"));
+        let masks = GitMasks::new(&covered, &self.rules.anchors);
+        let mut files = masks.add_to_config(config, &self.places.home, ignore, attributes)?;
+        if !files.is_empty() {
+            files.push((Path::new(GIT_FOLDER).join("config"), config.clone()));
+        }
+        Ok(files)
     }
 }
 

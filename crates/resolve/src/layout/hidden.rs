@@ -8,10 +8,12 @@ use crate::host::trace::trace;
 use crate::policy::ResolvedPolicy;
 use crate::workspace::Workspace;
 use jail_policy::Policy;
-use jail_spec::Rule;
 use jail_spec::network::SecretSource;
-use jail_spec::write_rules::{Reach, Selector};
+use jail_spec::text::printable;
+use jail_spec::write_rules::{Area, Reach, Selector, WriteRules};
+use jail_spec::{Notice, Rule};
 use std::collections::BTreeSet;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 pub(super) fn find(
@@ -63,4 +65,33 @@ pub(super) fn ungranted_sockets(policy: &Policy, findings: &Findings) -> Vec<Pat
     let mut sockets = findings.sockets.clone();
     sockets.retain(|path| granted.iter().all(|rule| rule.value != *path));
     sockets
+}
+
+/// The FIFOs that the command could write although their folder is granted for reading. A read-only
+/// mount doesn't stop that, and with no gate Landlock lets it write all beneath its home and `/tmp`.
+pub(super) fn fifos_in_read_grants(policy: &Policy, rules: &WriteRules) -> Vec<PathBuf> {
+    let depth = policy.filesystem.scan_depth.as_ref().map_or(0, |rule| rule.value);
+    let grants = policy.filesystem.read.iter();
+    let mut pending = Vec::from_iter(grants.map(|rule| (rule.value.clone(), depth)));
+    let mut fifos = Vec::new();
+    while let Some((dir, depth)) = pending.pop() {
+        if depth == 0 || rules.root_of(&dir).is_none_or(|root| root.area == Area::Work) {
+            continue;
+        }
+        // The mount is read-only, so the command can't open up a folder that can't be listed.
+        for entry in dir.read_dir().into_iter().flatten().flatten() {
+            match entry.file_type() {
+                Ok(kind) if kind.is_fifo() => fifos.push(entry.path()),
+                Ok(kind) if kind.is_dir() => pending.push((entry.path(), depth - 1)),
+                _ => {}
+            }
+        }
+    }
+    fifos
+}
+
+pub(super) fn fifo_notice(path: &Path) -> Notice {
+    let text =
+        format!("{} is hidden, since mounts mode can't make a FIFO read-only", printable(path));
+    Notice::lack(text).with_remedy("to use it, grant its folder with --write")
 }

@@ -132,6 +132,11 @@ impl Layout {
         if mechanisms.unix_connect == EnforcedBy::Mounts {
             hidden.extend(hidden::ungranted_sockets(policy, &findings));
         }
+        if mechanisms.writes == EnforcedBy::Mounts {
+            let fifos = hidden::fifos_in_read_grants(policy, &rules);
+            notices.extend(fifos.iter().map(|path| hidden::fifo_notice(path)));
+            hidden.extend(fifos);
+        }
         if mechanisms.mounts.is_private() {
             notices.extend(masks::with_other_names(host, &masks));
         }

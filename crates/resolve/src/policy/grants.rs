@@ -91,16 +91,18 @@ pub(super) fn resolve(
     Ok(traces)
 }
 
-/// Where a file that `jail` itself writes lies. Any earlier run, under any policy, may have made a
-/// link on the way. So one counts only if it lies in or above the home folder, or is root's alone.
+/// Any earlier run, under any policy, may have made a link. So one is the user's for certain only if
+/// it lies in or above the home folder, or is root's alone.
+pub fn is_beyond_runs(host: &HostPaths, link: &Path) -> bool {
+    let is_roots = || link.symlink_metadata().is_ok_and(|metadata| metadata.uid() == 0);
+    link.parent().is_some_and(|folder| host.home.starts_with(folder))
+        || !rustix::process::getuid().is_root() && is_roots()
+}
+
+/// Where a file that `jail` itself writes lies.
 pub fn output_file(host: &HostPaths, path: &Path) -> Result<PathBuf, GrantError> {
-    let is_trusted = |link: &Path| {
-        let is_roots = || link.symlink_metadata().is_ok_and(|metadata| metadata.uid() == 0);
-        link.parent().is_some_and(|folder| host.home.starts_with(folder))
-            || !rustix::process::getuid().is_root() && is_roots()
-    };
     let found = trace(path)?;
-    match found.links.into_iter().find(|(link, _)| !is_trusted(link)) {
+    match found.links.into_iter().find(|(link, _)| !is_beyond_runs(host, link)) {
         Some((link, _)) => Err(GrantError::ThroughLink { path: path.into(), link, end: found.end }),
         None => Ok(found.end),
     }

@@ -5,7 +5,7 @@ mod layers;
 mod lint;
 mod risks;
 
-pub use grants::output_file;
+pub use grants::{is_beyond_runs, output_file};
 pub use layers::{Loaded, MANAGED_DIR, ProjectFile, Request, load, load_alone, load_what_parses};
 pub use lint::lint;
 
@@ -53,14 +53,16 @@ impl ResolvedPolicy {
         self.files.push(file.to_owned());
     }
 
-    /// The risk that granting `path` by this flag takes. Any risk here has been accepted.
-    pub fn risk_of_grant(&self, host: &HostPaths, path: &Path, flag: &Origin) -> Option<Risk> {
-        let mut alone = self.policy.clone();
-        for rules in [&mut alone.filesystem.read, &mut alone.filesystem.write] {
-            rules.retain(|rule| rule.value == path);
-        }
-        let mut risks = risks::find(host, &alone, &self.sensitive).into_iter();
-        risks.find(|taken| taken.origin == *flag).map(|taken| taken.risk)
+    /// The risks that granting `path` would take, whether or not they have been accepted.
+    pub fn risks_of_grant(&self, host: &HostPaths, path: &Path, is_writable: bool) -> Vec<Risk> {
+        let (mut alone, origin) = (self.policy.clone(), Origin::new(Tier::Flag, "the grant"));
+        let files = &mut alone.filesystem;
+        files.read.clear();
+        files.write.clear();
+        let rules = if is_writable { &mut files.write } else { &mut files.read };
+        rules.push(origin.rule(path.to_owned()));
+        let risks = risks::find(host, &alone, &self.sensitive).into_iter();
+        risks.filter(|taken| taken.origin == origin).map(|taken| taken.risk).collect()
     }
 }
 

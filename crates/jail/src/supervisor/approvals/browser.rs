@@ -47,9 +47,7 @@ pub fn check<'a>(specs: Specs<'_>, url: &'a str) -> Result<&'a str, BrowserError
     }
 }
 
-pub fn open(Specs { policy, workspace, .. }: Specs<'_>, url: &str) -> Result<()> {
-    let search_path = policy.sensitive.safe_search_path(&workspace.hostile);
-    let programs = Programs { search_path: &search_path, distrusted: &workspace.hostile };
+pub fn open(programs: Programs<'_>, url: &str) -> Result<()> {
     let chosen = programs.variable("BROWSER").and_then(|name| programs.command(name));
     let mut command =
         chosen.or_else(|| programs.command("xdg-open")).ok_or(BrowserError::NoOpener)?;

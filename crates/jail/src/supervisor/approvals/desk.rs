@@ -6,7 +6,7 @@ use super::{browser, cards};
 use crate::Result;
 use crate::grants::{self, covers};
 use crate::supervisor::closing::Rank;
-use crate::supervisor::grants::LiveGrants;
+use crate::supervisor::grants::{LiveGrants, Trust};
 use crate::supervisor::report::Reporter;
 use jail_resolve::Specs;
 use jail_resolve::trace::trace;
@@ -15,7 +15,7 @@ use jail_spec::paths::lexical;
 use jail_spec::text::printable;
 use jail_spec::write_rules::Area;
 use jail_spec::{Decision, Event, Failure, Kind, Notice, Remedy};
-use jail_state::remedies::{allow_command, grant_for};
+use jail_state::remedies::{allow_command, grant_for, saving_line};
 use jail_terminal::{Card, Choice};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -133,7 +133,7 @@ impl<'a> Approvals<'a> {
         grants: &LiveGrants<'_>,
         reporter: &mut Reporter,
     ) {
-        let wish = self.normalise(wish);
+        let wish = self.normalise(wish, &grants.trust());
         let subject = format!("asking to {}", cards::title(&wish, self.specs));
         let joined = match self.answer_unasked(&wish, grants) {
             Ok(Some(answer)) => return self.effects.push(Effect::Answer(asker, answer)),
@@ -153,11 +153,11 @@ impl<'a> Approvals<'a> {
     }
 
     /// The command's own `jail` made these paths absolute, but any program can send a request.
-    fn normalise(&self, wish: Wish) -> Wish {
+    fn normalise(&self, wish: Wish, trust: &Trust) -> Wish {
         let absolute = |path: PathBuf| lexical(&Path::new("/").join(path));
         // A link of the user's own is followed, so that the dialog shows where the grant leads.
         let follow = |path: PathBuf| match trace(&absolute(path.clone())) {
-            Ok(found) if found.link_within(&self.specs.workspace.hostile).is_none() => found.end,
+            Ok(found) if found.link_within(&trust.hostile).is_none() => found.end,
             _ => absolute(path),
         };
         match wish {
@@ -306,9 +306,8 @@ impl<'a> Approvals<'a> {
                 .proposed
                 .install(path, bytes, entry.shown_against.as_ref())
                 .map(|()| Some(installed(path))),
-            (Wish::Url(url), _) => {
-                browser::open(self.specs, url).map(|()| Some(Answer::Granted("opened".into())))
-            }
+            (Wish::Url(url), _) => browser::open(grants.trust().programs(), url)
+                .map(|()| Some(Answer::Granted("opened".into()))),
         };
         let entries = self.queue.take_where(|entry| entry.id == id);
         let answer = match done {
@@ -368,7 +367,7 @@ impl<'a> Approvals<'a> {
     }
 
     /// Tells the user of what the command asked for in vain.
-    pub fn finish(mut self, reporter: &mut Reporter) {
+    pub fn finish(mut self, grants: &LiveGrants<'_>, reporter: &mut Reporter) {
         self.follow_review();
         let mut files = Vec::new();
         for entry in self.queue.entries.iter().filter(|entry| entry.is_asked) {
@@ -378,10 +377,7 @@ impl<'a> Approvals<'a> {
                 Wish::Grant(grant) if entry.cause.is_none() => {
                     let text =
                         format!("the agent asked to {}", cards::title(&entry.wish, self.specs));
-                    let remedy = format!(
-                        "to allow it: {} --save",
-                        allow_command(grant, &self.specs.host.folder)
-                    );
+                    let remedy = saving_line(grant, &self.specs.host.folder, grants.risk(grant));
                     reporter.at_exit(Rank::Refusal, Notice::new(text).with_remedy(remedy));
                 }
                 _ => {}

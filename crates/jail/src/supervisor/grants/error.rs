@@ -2,7 +2,7 @@
 
 use jail_spec::text::printable;
 use jail_spec::write_rules::Objection;
-use jail_spec::{Explain, Origin};
+use jail_spec::{AddedRoot, Explain, Origin};
 use std::io;
 use std::path::PathBuf;
 
@@ -18,6 +18,8 @@ pub enum GrantError {
     Hidden(PathBuf),
     #[error("{} has become a link", printable(.0))]
     Moved(PathBuf),
+    #[error("{cause}, so {} can only be read for the rest of this run", printable(path))]
+    OnlyMounted { path: PathBuf, cause: String },
     #[error("port {0} can't be both published and a host port")]
     BothWays(u16),
     #[error("can't publish port {port}: {source}")]
@@ -40,6 +42,12 @@ pub enum Limit {
     NoRule,
     #[error("a running jail can't take a path that holds, or needs, another of its trees")]
     Overlap,
+    #[error("a running jail can take only {} more paths for writing", AddedRoot::MAX)]
+    TooMany,
+    #[error(
+        "this run uses something there outside the jail, to push, sign or refresh a credential"
+    )]
+    UsedOutside,
 }
 
 impl Explain for GrantError {
@@ -50,6 +58,7 @@ impl Explain for GrantError {
             GrantError::NotLiftable { .. } => "only built-in protections can be lifted".into(),
             GrantError::Hidden(_) => "a masked file takes a new run with --reveal".into(),
             GrantError::Moved(_) => "find out what made that link".into(),
+            GrantError::OnlyMounted { .. } => "to write it, start again with --write".into(),
             GrantError::BothWays(_) => "have the server inside use another port".into(),
             GrantError::Publish { .. } => "free the port, or have the server use another".into(),
             GrantError::NeedsRestart { command, .. } => {

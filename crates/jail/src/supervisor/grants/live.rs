@@ -1,43 +1,52 @@
 //! Checks and applies the grants that the user makes during a run.
 
 use super::error::{GrantError, Limit};
-use super::folders::Folder;
+use super::folders::{Addition, Folder};
 use super::restart;
+use super::trust::Trust;
 use crate::Result;
 use crate::arguments::Launch;
 use crate::grants::{self, check_bounds, covers};
 use crate::supervisor::baselines::Baselines;
 use crate::supervisor::egress::Egress;
 use crate::supervisor::error::Error;
+use crate::supervisor::report::Reporter;
 use jail_audit::RunPolicy;
 use jail_launcher::{Init, OvermountWatcher};
 use jail_policy::Risk;
-use jail_resolve::Specs;
+use jail_resolve::{Layout, Specs};
 use jail_spec::asking::Grant;
+use jail_spec::forge::ForgeSpec;
 use jail_spec::messages::{EgressCommand, GateGrant, InitCommand};
 use jail_spec::network::{HostPattern, HostRule};
 use jail_spec::write_rules::{Area, Selector, Verdict, WriteRules};
-use jail_spec::{Failure, MountSpec, Rule, SandboxSpec};
+use jail_spec::{AddedRoot, Failure, MountSpec, Notice, Rule, SandboxSpec, When};
+use jail_state::home::HomeFiles;
 use jail_sys::channel::Channel;
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub struct LiveGrants<'a> {
     launch: &'a Launch,
     specs: Specs<'a>,
     spec: &'a SandboxSpec,
-    /// The mounts and the rules as they stand now.
+    forge: &'a ForgeSpec,
+    /// These four are the layout's, as they stand now.
     mounts: Cow<'a, [MountSpec]>,
     rules: Cow<'a, WriteRules>,
+    hidden: Cow<'a, BTreeSet<PathBuf>>,
+    git_config: Cow<'a, [u8]>,
+    /// The trees that have been mounted for writing. Each is in `rules` once the gate has taken it on.
+    added: Vec<PathBuf>,
     made: Vec<Grant>,
     /// The grants that the egress process, and the gate, have yet to confirm. One may need both.
     waiting_for_egress: VecDeque<Rc<RefCell<Outcome>>>,
-    waiting_for_gate: VecDeque<Rc<RefCell<Outcome>>>,
+    waiting_for_gate: VecDeque<GateRequest>,
     finished: Vec<Outcome>,
 }
 
@@ -48,6 +57,12 @@ pub struct Outcome {
     pub asker: Option<Channel>,
 }
 
+struct GateRequest {
+    outcome: Rc<RefCell<Outcome>>,
+    /// The tree that it adds, if any.
+    root: Option<Box<AddedRoot>>,
+}
+
 /// The parts of a run that a grant changes.
 pub struct Enforcers<'a, 'b> {
     pub init: &'a Init,
@@ -55,6 +70,7 @@ pub struct Enforcers<'a, 'b> {
     pub overmounts: Option<&'a mut OvermountWatcher>,
     pub support_dir: BorrowedFd<'a>,
     pub baselines: &'a mut Baselines<'b>,
+    pub reporter: &'a Reporter,
 }
 
 /// What a grant takes from each enforcer.
@@ -65,13 +81,22 @@ struct Messages {
 }
 
 impl<'a> LiveGrants<'a> {
-    pub fn new(launch: &'a Launch, specs: Specs<'a>, spec: &'a SandboxSpec) -> Self {
+    pub fn new(
+        launch: &'a Launch,
+        specs: Specs<'a>,
+        spec: &'a SandboxSpec,
+        forge: &'a ForgeSpec,
+    ) -> Self {
         LiveGrants {
             launch,
             specs,
             spec,
+            forge,
             mounts: Cow::Borrowed(&spec.mounts),
             rules: Cow::Borrowed(&specs.layout.rules),
+            hidden: Cow::Borrowed(&specs.layout.hidden),
+            git_config: Cow::Borrowed(specs.layout.git_file("config")),
+            added: Vec::new(),
             made: Vec::new(),
             waiting_for_egress: VecDeque::new(),
             waiting_for_gate: VecDeque::new(),
@@ -83,12 +108,27 @@ impl<'a> LiveGrants<'a> {
         &self.rules
     }
 
+    /// What the supervisor may trust now. `specs` only tells what it could at launch.
+    pub fn trust(&self) -> Trust {
+        Trust::new(self.specs, &self.added)
+    }
+
+    /// Whether the host's file at `path` lies in a tree that is seen inside. It may still be hidden.
+    pub fn shows(&self, path: &Path) -> bool {
+        let wanted = Grant::Read(path.into());
+        self.specs.layout.shows(path) || self.made.iter().any(|made| covers(made, &wanted))
+    }
+
+    pub fn hides(&self, path: &Path) -> bool {
+        path.ancestors().any(|dir| self.hidden.contains(dir))
+    }
+
     pub fn run_policy(&self) -> RunPolicy {
         RunPolicy::new(self.specs.mechanisms.mode, self.specs.policy, &self.rules, &self.made)
     }
 
     pub fn is_in_force(&self, grant: &Grant) -> bool {
-        let (network, layout) = (&self.specs.policy.network, self.specs.layout);
+        let network = &self.specs.policy.network;
         let has_port =
             |rules: &[Rule<u16>], port: &u16| rules.iter().any(|rule| rule.value == *port);
         let was_from_launch = match grant {
@@ -97,7 +137,7 @@ impl<'a> LiveGrants<'a> {
             Grant::HostPort(port) => has_port(&network.host_ports, port),
             Grant::Publish(port) => has_port(&network.publish, port),
             Grant::GitKey(key) => self.rules.git.granted_keys.iter().any(|it| it.covers(key)),
-            Grant::Read(path) => layout.shows(path) && !layout.hides(path),
+            Grant::Read(path) => return self.shows(path) && !self.hides(path),
             Grant::Write(path) => self.is_writable_tree(path) && !self.is_protected(path),
         };
         was_from_launch || self.made.iter().any(|made| covers(made, grant))
@@ -113,11 +153,12 @@ impl<'a> LiveGrants<'a> {
     }
 
     /// The path that a grant would mount, as against one whose protection it would lift.
-    fn folder<'g>(&self, grant: &'g Grant) -> Option<Folder<'g>> {
+    fn folder<'g>(&'g self, grant: &'g Grant) -> Option<Folder<'g>> {
+        let added = &self.added;
         match grant {
-            Grant::Read(path) => Some(Folder { path, is_writable: false }),
+            Grant::Read(path) => Some(Folder { path, is_writable: false, added }),
             Grant::Write(path) if !self.is_writable_tree(path) => {
-                Some(Folder { path, is_writable: true })
+                Some(Folder { path, is_writable: true, added })
             }
             _ => None,
         }
@@ -156,10 +197,7 @@ impl<'a> LiveGrants<'a> {
             }
             Grant::HostPort(_) if !has_gate => Err(self.needs_restart(Limit::NoListener, grant)),
             Grant::GitKey(_) if !has_gate => Err(GrantError::NoGate.into()),
-            Grant::Read(path)
-                if self.specs.layout.hides(path)
-                    && self.specs.layout.shows(path.parent().unwrap_or(path)) =>
-            {
+            Grant::Read(path) if self.hides(path) && self.shows(path.parent().unwrap_or(path)) => {
                 Err(GrantError::Hidden(path.clone()).into())
             }
             Grant::Write(path) if self.is_writable_tree(path) => self.check_lift(grant, path),
@@ -186,23 +224,24 @@ impl<'a> LiveGrants<'a> {
 
     /// All the checks. It returns the named risk that the grant takes, if the policy lets it.
     pub fn check(&self, grant: &Grant) -> Result<Option<Risk>> {
-        if let Some(folder) = self.folder(grant) {
+        let folder = self.folder(grant);
+        if let Some(folder) = &folder {
             // What a launch would refuse comes first, since a restart is no remedy for that.
-            let (_, risk) = folder.resolve(self.launch, self.specs)?;
-            return self.check_blind(grant).map(|()| risk);
+            folder.resolve(self.launch, self.specs)?;
         }
         self.check_blind(grant)?;
-        Ok(match grant {
-            Grant::Host(rule) => {
-                jail_policy::is_open_to_anyone(&rule.pattern).then_some(Risk::OpenEgress)
-            }
-            Grant::GitKey(key) => key.can_name_code().then_some(Risk::HostPersistence),
-            Grant::Write(path) => {
-                let is_risky = self.specs.policy.is_risky_lift(&Selector::exactly(path)?);
-                is_risky.then_some(Risk::HostPersistence)
-            }
-            _ => None,
-        })
+        if folder.is_some_and(|folder| folder.is_used_outside(self.specs, self.forge)) {
+            return Err(self.needs_restart(Limit::UsedOutside, grant));
+        }
+        Ok(self.risk(grant))
+    }
+
+    pub fn risk(&self, grant: &Grant) -> Option<Risk> {
+        let Specs { host, policy, .. } = self.specs;
+        match self.folder(grant) {
+            Some(it) => policy.risks_of_grant(host, it.path, it.is_writable).first().copied(),
+            None => grants::risk_of_remedy(host, policy, grant),
+        }
     }
 
     /// The outcome comes later, from [`Self::take_finished`]. An error here ends the run.
@@ -222,8 +261,9 @@ impl<'a> LiveGrants<'a> {
             self.waiting_for_egress.push_back(Rc::clone(&outcome));
         }
         if let Some(grant) = messages.gate {
+            let root = if let GateGrant::Root(root) = &grant { Some(root.clone()) } else { None };
             enforcers.init.send(&InitCommand::Grant(grant))?;
-            self.waiting_for_gate.push_back(Rc::clone(&outcome));
+            self.waiting_for_gate.push_back(GateRequest { outcome: Rc::clone(&outcome), root });
         }
         self.finish_if_last(outcome);
         Ok(())
@@ -264,30 +304,53 @@ impl<'a> LiveGrants<'a> {
             }
             Grant::GitKey(key) => messages.gate = Some(GateGrant::GitKey(key.clone())),
             Grant::Read(path) | Grant::Write(path) => {
-                let folder = Folder { path, is_writable: matches!(grant, Grant::Write(_)) };
-                messages.gate = self.mount(grant, &folder, enforcers)?;
+                let is_writable = matches!(grant, Grant::Write(_));
+                let folder = Folder { path, is_writable, added: &self.added };
+                let addition = folder.lay_out(self.launch, self.specs, &self.rules)?;
+                let addition = addition.ok_or_else(|| self.needs_restart(Limit::Overlap, grant))?;
+                messages.gate = self.mount(path, addition, enforcers)?;
             }
         }
         Ok(messages)
     }
 
-    /// Until the gate has taken on the tree, the command can't change it.
+    /// Until the gate has taken on the tree, the command can't change it. Nothing takes a mount
+    /// back, so the steps that can fail come before it.
     fn mount(
         &mut self,
-        grant: &Grant,
-        folder: &Folder<'_>,
+        path: &Path,
+        Addition { mounts, overmounts, mut notices, root, layout }: Addition,
         enforcers: &mut Enforcers<'_, '_>,
     ) -> Result<Option<GateGrant>> {
-        let (policy, _) = folder.resolve(self.launch, self.specs)?;
-        let laid_out = folder.lay_out(&policy, self.specs, &self.rules)?;
-        let (mounts, root) = laid_out.ok_or_else(|| self.needs_restart(Limit::Overlap, grant))?;
+        if let Some(root) = &root {
+            jail_state::masks::remember(&self.specs.host.project_state(), &layout.masks)?;
+            notices.extend(self.tell_git(path, &layout)?);
+            let mut rules = self.rules.clone().into_owned();
+            // An earlier tree may still be on its way to the gate.
+            let on_their_way = self.waiting_for_gate.iter().filter_map(|it| it.root.as_deref());
+            for root in on_their_way.chain([root]) {
+                rules.add_root(&root.path, &root.rules);
+            }
+            enforcers.baselines.add_tops(&rules)?;
+        }
         let watcher = enforcers.overmounts.as_mut().ok_or(Error::OutOfTurn("the jail's init"))?;
-        watcher.graft(&mounts, enforcers.support_dir)?;
+        watcher.graft(&mounts, &overmounts, enforcers.support_dir)?;
         self.mounts.to_mut().extend(mounts);
+        self.hidden.to_mut().extend(layout.hidden.into_iter().filter(|it| it.starts_with(path)));
+        for notice in notices.iter().filter(|notice| notice.when != When::OnRequest) {
+            enforcers.reporter.notice_during_run(notice);
+        }
         let Some(root) = root else { return Ok(None) };
-        self.rules.to_mut().add_root(&root.path, &root.rules);
-        enforcers.baselines.add_tops(&self.rules)?;
+        self.added.push(path.into());
         Ok(Some(GateGrant::Root(Box::new(root))))
+    }
+
+    /// Has git inside pass by the masks in a new tree.
+    fn tell_git(&mut self, tree: &Path, layout: &Layout) -> Result<Vec<Notice>> {
+        let host = self.specs.host;
+        let files = layout.git_files_for(tree, self.git_config.to_mut())?;
+        let wanted = HomeFiles { files, links: Vec::new() };
+        Ok(jail_state::home::write(&host.project_state(), &host.private_home(), &wanted)?)
     }
 
     pub fn confirmed_by_egress(&mut self) {
@@ -297,10 +360,18 @@ impl<'a> LiveGrants<'a> {
     }
 
     pub fn answered_by_gate(&mut self, result: Result<()>) {
-        if let Some(outcome) = self.waiting_for_gate.pop_front() {
-            outcome.borrow_mut().result = result;
-            self.finish_if_last(outcome);
-        }
+        let Some(GateRequest { outcome, root }) = self.waiting_for_gate.pop_front() else { return };
+        outcome.borrow_mut().result = match (root, result) {
+            (Some(root), Ok(())) => {
+                self.rules.to_mut().add_root(&root.path, &root.rules);
+                Ok(())
+            }
+            (Some(root), Err(Failure { cause, .. })) => {
+                Err(GrantError::OnlyMounted { path: root.path, cause }.into())
+            }
+            (None, result) => result,
+        };
+        self.finish_if_last(outcome);
     }
 
     fn finish_if_last(&mut self, outcome: Rc<RefCell<Outcome>>) {

@@ -4,5 +4,7 @@ mod error;
 mod folders;
 mod live;
 mod restart;
+mod trust;
 
 pub use live::{Enforcers, LiveGrants, Outcome};
+pub use trust::Trust;

@@ -39,6 +39,7 @@ impl Session<'_, '_> {
             overmounts: self.overmounts.as_mut(),
             support_dir: self.support_dir.as_fd(),
             baselines: self.baselines,
+            reporter: self.reporter,
         };
         self.grants.apply(grant, asker, enforcers)
     }
@@ -135,10 +136,10 @@ impl Session<'_, '_> {
                 jail_sys::frames::encode(&self.grants.run_policy()).map_err(|why| why.to_string())
             }
             Request::HasImage => {
-                self.pastes.look().map(|()| Vec::new()).map_err(|why| why.to_string())
+                self.pastes.look(&self.grants).map(|()| Vec::new()).map_err(|why| why.to_string())
             }
             Request::Image => {
-                let image = self.pastes.take_image().map_err(|why| why.to_string());
+                let image = self.pastes.take_image(&self.grants).map_err(|why| why.to_string());
                 self.reporter.write_to_log(&match &image {
                     Ok(_) => Event::allow(Kind::Run, "the clipboard's image", "the user pasted it"),
                     Err(why) => Event::deny(Kind::Run, "the clipboard's image", why),
@@ -186,7 +187,7 @@ impl Session<'_, '_> {
     /// What the command gets in place of a pasted path.
     fn bring_in(&mut self, text: Vec<u8>) -> Vec<u8> {
         let name = format!("the pasted image {}", printable(std::ffi::OsStr::from_bytes(&text)));
-        match self.pastes.bring_in(&text, self.support_dir.as_fd()) {
+        match self.pastes.bring_in(&text, &self.grants, self.support_dir.as_fd()) {
             Ok(Some(copy)) => {
                 self.reporter.write_to_log(&Event::allow(
                     Kind::Run,

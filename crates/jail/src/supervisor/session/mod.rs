@@ -68,7 +68,7 @@ impl Session<'_, '_> {
             self.time_limit.map(|limit| Instant::now() + Duration::from_secs(limit.value));
         let ended = self.until_command_ends(chore);
         let interrupt = self.close_terminal(ended.as_ref().ok().copied());
-        self.approvals.finish(self.reporter);
+        self.approvals.finish(&self.grants, self.reporter);
         let ending = Ending { status: ended?, interrupt: interrupt? };
         // The watcher holds the jail's namespaces, which can't be freed until it lets go.
         self.overmounts = None;
@@ -215,6 +215,9 @@ impl Session<'_, '_> {
             );
             let remedy = "raise fs.inotify.max_user_instances and fs.inotify.max_user_watches";
             self.reporter.notice_during_run(&Notice::weakening(text).with_remedy(remedy));
+        }
+        if let Some(warning) = watcher.take_warning() {
+            self.reporter.notice_during_run(&warning);
         }
         Ok(watcher.restore()?)
     }

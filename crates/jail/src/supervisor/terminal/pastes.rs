@@ -1,5 +1,6 @@
 //! Lets in one image for each time that the user pastes or drops one. Only the relay can tell of that.
 
+use crate::supervisor::grants::LiveGrants;
 use jail_resolve::Specs;
 use jail_resolve::trace::trace;
 use jail_spec::paths::lexical;
@@ -55,26 +56,23 @@ impl<'a> Pastes<'a> {
     }
 
     /// The clipboard is read once for each paste, and only if the command asks.
-    pub fn look(&mut self) -> Result<(), PasteError> {
+    pub fn look(&mut self, grants: &LiveGrants<'_>) -> Result<(), PasteError> {
         let pasted_at = self.pasted_at.take().filter(|at| at.elapsed() < PASTE_LIFE);
         pasted_at.ok_or(PasteError::NotPasted)?;
         if self.image.is_none() {
-            self.image = Some(self.read_clipboard()?);
+            self.image = Some(Pastes::read_clipboard(grants.trust().programs())?);
         }
         self.pasted_at = pasted_at;
         Ok(())
     }
 
-    pub fn take_image(&mut self) -> Result<Vec<u8>, PasteError> {
-        self.look()?;
+    pub fn take_image(&mut self, grants: &LiveGrants<'_>) -> Result<Vec<u8>, PasteError> {
+        self.look(grants)?;
         self.pasted_at = None;
         self.image.take().ok_or(PasteError::NotPasted)
     }
 
-    fn read_clipboard(&self) -> Result<Vec<u8>, PasteError> {
-        let Specs { policy, workspace, .. } = self.specs;
-        let search_path = policy.sensitive.safe_search_path(&workspace.hostile);
-        let programs = Programs { search_path: &search_path, distrusted: &workspace.hostile };
+    fn read_clipboard(programs: Programs<'_>) -> Result<Vec<u8>, PasteError> {
         let tools: [(&str, &[&str]); 2] = [
             ("wl-paste", &["--type", "image/png"]),
             ("xclip", &["-selection", "clipboard", "-t", "image/png", "-o"]),
@@ -100,21 +98,22 @@ impl<'a> Pastes<'a> {
     pub fn bring_in(
         &mut self,
         text: &[u8],
+        grants: &LiveGrants<'_>,
         support_dir: BorrowedFd<'_>,
     ) -> Result<Option<PathBuf>, PasteError> {
-        let Specs { host, policy, workspace, layout, .. } = self.specs;
+        let Specs { host, policy, layout, .. } = self.specs;
         let Ok(found) = trace(&lexical(&host.dirs().expand(&unquote(text)))) else {
             return Ok(None);
         };
         let path = &found.end;
-        if !found.exists || layout.shows(path) {
+        if !found.exists || grants.shows(path) {
             return Ok(None);
         }
         let is_hidden = |rule: &jail_spec::Rule<jail_spec::write_rules::Selector>| {
             rule.value.reach(path, &layout.rules.anchors) == Reach::Matches
         };
-        if found.link_within(&workspace.hostile).is_some()
-            || layout.hides(path)
+        if found.link_within(&grants.trust().hostile).is_some()
+            || grants.hides(path)
             || policy.filesystem.hide.iter().any(is_hidden)
             || policy.sensitive.credential_stores.iter().any(|store| path.starts_with(&store.end))
             || !policy.ceilings.iter().all(|ceiling| ceiling.value.allows_read(path))
