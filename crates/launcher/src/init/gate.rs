@@ -7,6 +7,7 @@ use jail_spec::messages::{GateGrant, InitReport};
 use jail_spec::write_rules::Area;
 use jail_spec::{EXIT_REFUSED, Failure, GateSpec, Mechanisms, MountSpec};
 use rustix::fs::{Mode, OFlags, open};
+use rustix::net::{Shutdown, shutdown};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -75,9 +76,13 @@ impl<'a> GateFiles<'a> {
                 Ok(Err(error)) => Error::Gate(error),
                 Err(_) => Error::GatePanicked,
             };
-            // Init exits whether or not the supervisor hears why, and that ends the run.
+            let has_panicked = matches!(error, Error::GatePanicked);
+            // The run ends whether or not the supervisor hears why.
             let _ = supervisor.send(&InitReport::Failed(error.into()));
-            jail_sys::process::exit(EXIT_REFUSED.into());
+            // Init's loop takes a closed channel as the end, and then finishes the undo record.
+            if has_panicked || shutdown(&*supervisor, Shutdown::Read).is_err() {
+                jail_sys::process::exit(EXIT_REFUSED.into());
+            }
         };
         for _ in 0..jail_gate::THREADS {
             let thread = std::thread::Builder::new().name("gate".into());
@@ -94,7 +99,9 @@ impl RunningGate {
 
     /// Call it once nothing inside can change a file any more.
     pub fn close(self) -> Result<(), Error> {
-        self.handle.close().map_err(Error::Gate)?;
-        jail_sys::files::mark_end_of_changes(&self.run_dir).step("record the end of the run")
+        // The last events can't be sent if the supervisor is dead, and undo then needs the mark most.
+        let closed = self.handle.close().map_err(Error::Gate);
+        jail_sys::files::mark_end_of_changes(&self.run_dir).step("record the end of the run")?;
+        closed
     }
 }
