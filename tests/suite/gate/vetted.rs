@@ -144,3 +144,20 @@ fn nested_hook_settings_are_protected_only_under_prek() {
     assert_eq!(world.read("a/pyproject.toml"), "dependencies = [\"prek==1\"]\n");
     refused(&world, "EACCES", &["write b/.pre-commit-config.yaml x", "write b/prek.toml x"]);
 }
+
+#[test]
+fn a_value_is_harmless_only_for_a_variable_that_takes_no_path() {
+    let world = World::new();
+    let run_on_host = "rm -f ran; (set -a; . ./.env; bash -c :); ls ran";
+    for value in ["none", "false", "--no-warnings"] {
+        let script = format!("echo 'echo >ran' >./{value}; echo BASH_ENV={value} >.env");
+        world.inside(&script).says(&[".env", "line 1 sets a variable"]);
+        assert!(!world.exists(".env"));
+        assert_eq!(world.outside(&format!("{script}; {run_on_host}; rm .env")).ok(), "ran");
+    }
+    let harmless =
+        "BROWSER=none\nAIDER_AUTO_COMMITS=false\nNODE_OPTIONS='--no-warnings --max-x=1'\n";
+    world.write("harmless", harmless);
+    world.inside("cp harmless .env").ok();
+    assert_eq!(world.read(".env"), harmless);
+}

@@ -11,16 +11,12 @@ pub const TEMPORARY_FOLDER_PREFIX: &str = "jail-";
 const TEMPORARY_FOLDER_DIGITS: usize = 12;
 /// Python and JavaScript end a line at more characters than the shell does.
 const LINE_ENDS: [char; 7] = ['\n', '\r', '\x0b', '\x0c', '\u{85}', '\u{2028}', '\u{2029}'];
-/// Values that switch something off or tune it, whichever variable has them.
-const INERT_WORDS: [&str; 2] = ["none", "false"];
-const INERT_FLAGS: [&str; 5] =
-    ["--max-", "--max_", "--no-", "--enable-source-maps", "--openssl-legacy-provider"];
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Syntax {
-    /// Assignments, of which those to `variables` are code unless they are in `except`.
-    Dotenv { variables: Vec<Pattern>, except: Vec<Pattern> },
+    /// Assignments, of which those to `variables` are code unless they are in `except` or `inert`.
+    Dotenv { variables: Vec<Pattern>, except: Vec<Pattern>, inert: Vec<InertValues> },
     /// rustup's TOML, or its older single line.
     RustToolchain,
     /// Names and versions of tools.
@@ -33,6 +29,27 @@ pub enum Syntax {
     Pointer(Vec<String>),
     /// A value that never changes once it is set.
     Id,
+}
+
+/// Words that only switch something off or tune it. Any word is a relative path too, so each is
+/// inert only for variables that never take one.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct InertValues {
+    variables: Vec<Pattern>,
+    words: Vec<Pattern>,
+}
+
+impl InertValues {
+    fn allow(&self, variable: &str, value: &str) -> bool {
+        let unquoted = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+        let value = unquoted('"').or_else(|| unquoted('\'')).unwrap_or(value);
+        let is_inert = |word: &str| {
+            word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=".contains(c))
+                && is_in(&self.words, word)
+        };
+        is_in(&self.variables, variable) && value.split(' ').all(is_inert)
+    }
 }
 
 impl Syntax {
@@ -63,8 +80,8 @@ impl Syntax {
             let is_code = match self {
                 // A NUL means UTF-16, which some readers decode, or the end of the text to others.
                 _ if whole.contains('\0') => true,
-                Syntax::Dotenv { variables, except } => {
-                    whole.split(LINE_ENDS).any(|line| sets_code(line, variables, except))
+                Syntax::Dotenv { variables, except, inert } => {
+                    whole.split(LINE_ENDS).any(|line| sets_code(line, variables, except, inert))
                 }
                 Syntax::RustToolchain => names_toolchain_path(whole),
                 Syntax::Versions => whole.split(LINE_ENDS).any(is_more_than_versions),
@@ -100,7 +117,7 @@ fn is_header(line: &str) -> bool {
     line.trim_start().starts_with('[')
 }
 
-fn sets_code(line: &str, variables: &[Pattern], except: &[Pattern]) -> bool {
+fn sets_code(line: &str, variables: &[Pattern], except: &[Pattern], inert: &[InertValues]) -> bool {
     if line.trim_start().starts_with('#') {
         return false;
     }
@@ -110,24 +127,19 @@ fn sets_code(line: &str, variables: &[Pattern], except: &[Pattern]) -> bool {
     if !is_quoted && (value.contains("$(") || value.matches('`').count() > 1) {
         return true;
     }
-    let is_in = |list: &[Pattern], word: &str| {
-        let name = [Name::new(word.as_ref())];
-        list.iter().any(|pattern| pattern.matches(&name))
-    };
     // This passes over `export`, quotes and a byte order mark.
     let mut words = left.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let name = words.find(|word| !word.is_empty() && *word != "export");
-    name.is_some_and(|name| is_in(variables, name) && !is_in(except, name)) && !is_inert(value)
+    name.is_some_and(|name| {
+        is_in(variables, name)
+            && !is_in(except, name)
+            && !inert.iter().any(|values| values.allow(name, value))
+    })
 }
 
-fn is_inert(value: &str) -> bool {
-    let unquoted = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
-    let value = unquoted('"').or_else(|| unquoted('\'')).unwrap_or(value);
-    let is_flag = |word: &str| {
-        INERT_FLAGS.iter().any(|flag| word.starts_with(flag))
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=".contains(c))
-    };
-    INERT_WORDS.contains(&value) || value.split(' ').all(is_flag)
+fn is_in(list: &[Pattern], word: &str) -> bool {
+    let name = [Name::new(word.as_ref())];
+    list.iter().any(|pattern| pattern.matches(&name))
 }
 
 /// `path` names a toolchain's folder, and so does a channel with a slash. An escape or a string of
