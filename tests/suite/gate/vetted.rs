@@ -161,3 +161,14 @@ fn a_value_is_harmless_only_for_a_variable_that_takes_no_path() {
     world.inside("cp harmless .env").ok();
     assert_eq!(world.read(".env"), harmless);
 }
+
+#[test]
+fn a_link_cant_lead_from_a_top_to_a_file_that_isnt_vetted() {
+    let world = World::new().with_git();
+    let folder = world.mkdir("a/b");
+    let script = "echo BASH_ENV=x >../.env.x; ln -s ../.env.x .env";
+    let output = world.jail(&[]).cwd(&folder).sh(script).output();
+    output.fails().says(&["refused to write .env", "can't be checked"]);
+    world.jail(&[]).cwd(&folder).sh("ln -s ../../.env .env.top; ln -s .env.top .env.near").ok();
+    world.host().cwd(&folder).sh(script).ok();
+}

@@ -29,8 +29,9 @@ fn read_entry(files: &Files, entry: &Entry, place: &Place) -> Outcome<Vec<u8>> {
 
 /// Whether a link at `place` that says `target` is one that needs no content checked.
 pub fn is_safe_link(files: &Files, place: &Place, target: &[u8]) -> bool {
+    let spec = files.rules.spec();
     rule_for(&files.rules, place)
-        .is_some_and(|rule| files.rules.spec().vetted[rule].allows_link_to(target))
+        .is_some_and(|rule| spec.vetted[rule].allows_link(&place.path, target, &spec.anchors))
 }
 
 /// Creates the file if it is a vetted one, and returns a draft for the caller to write to.

@@ -2,6 +2,7 @@
 
 use super::pattern::{Name, Pattern, names};
 use super::syntax::Syntax;
+use crate::paths::lexical;
 use crate::raw_path;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -43,14 +44,16 @@ impl Vetted {
             || self.link_targets.iter().any(|target| names(target) == folded)
     }
 
-    /// Whether a link that says `target` can only lead to a file under this same rule, wherever its
-    /// folder is moved.
-    pub fn allows_link_to(&self, target: &[u8]) -> bool {
+    /// Whether a link at `link` that says `target` can only lead to a file under this same rule,
+    /// wherever its folder is moved.
+    pub fn allows_link(&self, link: &Path, target: &[u8], anchors: &[PathBuf]) -> bool {
         let Ok(target) = str::from_utf8(target) else { return false };
+        let end = lexical(&link.with_file_name(target));
         let name = target.trim_start_matches("./").trim_start_matches("../");
         let name = [Name::new(name.as_ref())];
         !name[0].as_str().contains('/')
             && self.patterns.iter().any(|pattern| pattern.matches_end(&name))
+            && self.covers(&end, &names(&end), anchors)
     }
 }
 
