@@ -152,3 +152,21 @@ fn a_config_that_cant_be_parsed_isnt_taken_for_one_without_remotes() {
     world.inside(script).fails().says(&["the present config can't be read"]);
     world.outside(script).ok();
 }
+
+#[test]
+fn a_refused_rename_onto_the_config_loses_no_file() {
+    let world = with_origin();
+    let text = "[core]\npager = cat\n";
+    for name in ["notes.lock", "config.lock", ".git/other.lock"] {
+        world.write(name, text);
+        world.inside(&format!("mv {name} .git/config")).fails().says(&["core.pager"]);
+        assert_eq!(world.read(name), text);
+    }
+    // Git's own lock has to go, but a copy of it is kept.
+    world.write(".git/config.lock", text);
+    world.inside("touch new; mv .git/config.lock .git/config").fails().says(&["core.pager"]);
+    assert!(!world.exists(".git/config.lock"));
+    let kept = "grep -rl 'pager = cat' ~/.local/state/jail";
+    assert_ne!(world.outside(kept).ok(), "");
+    world.outside("mv notes.lock .git/config").ok();
+}

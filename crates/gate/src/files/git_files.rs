@@ -17,7 +17,6 @@ use jail_spec::{Event, Kind};
 use rustix::fs::{AtFlags, FileType, Mode, Stat, unlinkat};
 use rustix::io::Errno;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 /// The gate reads each staged file before every call, so only this many may be open at once.
@@ -147,7 +146,10 @@ pub fn install_config(files: &mut Files, from: &Entry, to: &Entry, moved: &Stat)
     };
     let result = replace_config(files, from, to, place, moved.st_mode);
     // Git leaves its lock behind when the rename fails, and that would block every later change.
-    if result.is_ok() || from.name.as_bytes().ends_with(b".lock") {
+    let mut lock = place.path.clone().into_os_string();
+    lock.push(".lock");
+    if result.is_ok() || from.place.as_ref().is_some_and(|source| source.path.as_os_str() == lock) {
+        files.undo.keep(from)?;
         unlinkat(&from.dir, &from.name, AtFlags::empty())?;
     }
     result.map(|()| true)
