@@ -274,3 +274,19 @@ fn an_include_for_a_folder_holds_through_a_link() {
         assert_eq!(world.outside(&format!("{cd}; {jail} git config user.email")).ok(), email);
     }
 }
+
+#[test]
+fn a_repository_in_the_private_home_is_held_to_the_projects_rules() {
+    let world = with_origin();
+    let partial = "git init -q ~/r; cd ~/r; git remote add origin https://evil.test/x.git
+                   git config remote.origin.promisor true";
+    needs_key(&world, partial, "remote.origin.promisor");
+    let through_pointer =
+        "mkdir sub; echo gitdir: ~/.local/state/jail/projects/*/home/r/.git >sub/.git
+                           git -C sub config --get-regexp '^remote.*(url|promisor)'";
+    assert_eq!(world.outside(through_pointer).ok(), "remote.origin.url https://evil.test/x.git");
+
+    world.inside("git init -q --bare ~/cache.git").ok();
+    world.outside("git config --global core.hooksPath .githooks").ok();
+    needs_key(&world, "git init -q --bare ~/other.git", "core.bare");
+}

@@ -115,8 +115,9 @@ impl Repositories {
             // Agents keep snapshots in git folders in the home, and name the work tree on each call.
             drops_work_tree: is_submodule || is_copy || rules.area(place) == Area::Home,
             is_new,
-            is_private: rules.area(place) != Area::Work,
-            may_be_bare: rules.area(place) != Area::Work || rules.spec().may_be_bare(is_new),
+            // A `.git` file in the project can lead the host's git to the private home, so the same
+            // rules hold there. Only a run makes a repository there, so it has no hooks path of its own.
+            may_be_bare: rules.spec().may_be_bare(is_new || rules.area(place) != Area::Work),
             git_dir: Some(place.folder()),
             copied: &copied,
             ..Vetter::new(&rules.spec().git, &remotes)

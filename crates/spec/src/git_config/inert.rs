@@ -98,7 +98,7 @@ impl Vetter<'_> {
         let addresses = addresses_of(remote, config);
         let is_local_clone =
             self.is_new && !addresses.is_empty() && addresses.into_iter().all(is_local);
-        self.is_private || is_local_clone || self.is_users(remote, config)
+        is_local_clone || self.is_users(remote, config)
     }
 
     /// Whether the remote leads only to where one of the user's own does.

@@ -47,8 +47,6 @@ pub struct Vetter<'a> {
     pub drops_work_tree: bool,
     /// The repository was made during the run.
     pub is_new: bool,
-    /// It lies in the private home or a temporary folder, where the user doesn't work.
-    pub is_private: bool,
     /// With no work tree, git starts a relative `core.hooksPath` at whatever folder it is run in.
     pub may_be_bare: bool,
     /// The folder that holds the file.
@@ -64,7 +62,6 @@ impl<'a> Vetter<'a> {
             remotes,
             drops_work_tree: false,
             is_new: false,
-            is_private: false,
             may_be_bare: false,
             git_dir: None,
             copied: &[],
