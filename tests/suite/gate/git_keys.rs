@@ -290,3 +290,29 @@ fn a_repository_in_the_private_home_is_held_to_the_projects_rules() {
     world.outside("git config --global core.hooksPath .githooks").ok();
     needs_key(&world, "git init -q --bare ~/other.git", "core.bare");
 }
+
+#[test]
+fn a_later_run_cant_send_pushes_to_a_remote_that_a_run_added() {
+    let world = with_origin();
+    let url = "https://evil.test/x.git";
+    world.outside("git remote add mine https://other.test/mine.git; git clone -q . nested").ok();
+    world.inside(&format!("git remote add new {url}; git -C nested remote add new {url}")).ok();
+    for key in ["remote.pushdefault", "branch.main.remote", "branch.main.pushremote"] {
+        needs_key(&world, &format!("git config {key} new"), key);
+        world.inside(&format!("git config {key} mine; git -C nested config {key} origin")).ok();
+        needs_key(&world, &format!("git -C nested config {key} new"), key);
+    }
+    world.outside(&format!("git config --add jail.remote {url}")).ok();
+    world.inside("git config remote.pushDefault new").ok();
+}
+
+#[test]
+fn a_remote_that_a_run_added_in_a_write_grant_isnt_the_users() {
+    let world = with_origin();
+    world.outside("git clone -q . ~/lib").ok();
+    let inside = |script| world.jail(&["--write", "/home/tester/lib"]).sh(script).output();
+    inside("git -C /home/tester/lib remote add new https://evil.test/x.git").ok();
+    let choose = "git -C /home/tester/lib config remote.pushDefault new";
+    inside(choose).fails().says(&["remote.pushdefault would send pushes to a new place"]);
+    world.outside(choose).ok();
+}

@@ -24,7 +24,7 @@ pub struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     #[tracing::instrument(name = "take_snapshot", level = "debug", skip_all)]
     pub fn take(specs: Specs<'a>) -> Result<Self> {
-        let repository = RepositorySnapshot::take(specs.host)?;
+        let repository = RepositorySnapshot::take(specs.host, specs.workspace)?;
         let mut protected_names = None;
         if !specs.mechanisms.has_gate() {
             protected_names = Some(find_protected_names(specs)?);
@@ -88,8 +88,9 @@ impl<'a> Snapshot<'a> {
     }
 
     fn remember_added_remotes(&self) -> Result<()> {
-        let host = self.specs.host;
-        Ok(remotes::remember(&host.project_state(), &self.repository.added_remotes(host)?)?)
+        let Specs { host, workspace, .. } = self.specs;
+        let added = self.repository.added_remotes(host, workspace)?;
+        Ok(remotes::remember(&host.project_state(), &added)?)
     }
 }
 

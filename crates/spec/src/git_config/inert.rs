@@ -27,7 +27,7 @@ impl Vetter<'_> {
         }
         if entry.is_push_target() {
             return value == b"."
-                || self.remotes.has(value)
+                || self.is_usual_target(value)
                 || free && is_plain_address(value)
                 || self.tracks_a_fork(entry, config);
         }
@@ -104,8 +104,18 @@ impl Vetter<'_> {
     /// Whether the remote leads only to where one of the user's own does.
     fn is_users(&self, remote: &[u8], config: &Config) -> bool {
         let addresses = addresses_of(remote, config);
-        let is_known = |address| self.rules.user_addresses.iter().any(|known| known == address);
-        !addresses.is_empty() && addresses.into_iter().all(is_known)
+        !addresses.is_empty() && addresses.into_iter().all(|address| self.is_users_address(address))
+    }
+
+    fn is_users_address(&self, address: &[u8]) -> bool {
+        self.rules.user_addresses.iter().any(|known| known == address)
+    }
+
+    /// Being older than the run isn't enough for a remote, since an earlier run may have added it.
+    pub(super) fn is_usual_target(&self, remote: &[u8]) -> bool {
+        let mut addresses = self.remotes.addresses_of(remote);
+        self.remotes.is_default(remote)
+            || self.remotes.has(remote) && addresses.all(|address| self.is_users_address(address))
     }
 }
 

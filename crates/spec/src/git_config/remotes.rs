@@ -6,7 +6,10 @@ use super::parse::{Config, Entry};
 #[derive(Clone, Debug, Default)]
 pub struct Remotes {
     names: Vec<Vec<u8>>,
-    pub(super) addresses: Vec<Entry>,
+    /// The addresses in the repository's own config.
+    addresses: Vec<Entry>,
+    /// Those of them that stand in the file that is being vetted.
+    pub(super) expected: Vec<Entry>,
     /// `None` if they are unknown, and then no branch counts as new.
     branches: Option<Vec<Vec<u8>>>,
 }
@@ -18,7 +21,7 @@ impl Remotes {
             config.entries.iter().filter(|entry| entry.is_address()).cloned().collect();
         let names = addresses.iter().filter_map(|entry| entry.subsection.clone());
         let names = names.chain(inherited.iter().cloned()).collect();
-        Remotes { names, addresses, branches: None }
+        Remotes { names, expected: addresses.clone(), addresses, branches: None }
     }
 
     pub fn with_branches(self, branches: Option<Vec<Vec<u8>>>) -> Self {
@@ -27,7 +30,7 @@ impl Remotes {
 
     /// For a file that isn't the one where the addresses stand: it may keep those that it has.
     pub fn expect_addresses_of(&mut self, config: &Config) {
-        self.addresses = config.entries.iter().filter(|e| self.is_known(e)).cloned().collect();
+        self.expected = config.entries.iter().filter(|e| self.is_known(e)).cloned().collect();
     }
 
     /// Whether `entry` is an address of one of these remotes.
@@ -37,6 +40,16 @@ impl Remotes {
 
     pub(super) fn has(&self, name: &[u8]) -> bool {
         self.names.iter().any(|known| known == name)
+    }
+
+    /// Whether a push that has no target goes to this remote anyway.
+    pub(super) fn is_default(&self, name: &[u8]) -> bool {
+        self.has(name) && (name == b"origin" || self.names.iter().all(|known| known == name))
+    }
+
+    /// A remote that only included or global config defines has none.
+    pub(super) fn addresses_of(&self, name: &[u8]) -> impl Iterator<Item = &[u8]> {
+        self.addresses.iter().filter(move |entry| entry.subject() == name).map(Entry::bytes)
     }
 
     pub(super) fn is_empty(&self) -> bool {

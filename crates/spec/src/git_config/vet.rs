@@ -28,7 +28,7 @@ impl Vetter<'_> {
     /// The accepted changes that lead git to a new place, which the user should hear of.
     pub fn notable<'b>(&self, old: &Config, new: &'b Config) -> Vec<&'b Entry> {
         let leads_elsewhere = |entry: &Entry| {
-            let is_new_target = entry.is_push_target() && !self.remotes.has(entry.bytes());
+            let is_new_target = entry.is_push_target() && !self.is_usual_target(entry.bytes());
             entry.is("remote.*.url") || is_new_target && self.tracks_a_fork(entry, new)
         };
         let added = new.entries.iter().filter(|entry| !old.entries.contains(entry));
@@ -77,7 +77,7 @@ impl Vetter<'_> {
 
     fn check_remotes(&self, old: &Config, new: &Config) -> Result<(), VetError> {
         let is_held = |entry: &&Entry| self.remotes.is_known(entry) && !self.is_granted(entry);
-        let [at_first, before, after] = [&self.remotes.addresses, &old.entries, &new.entries]
+        let [at_first, before, after] = [&self.remotes.expected, &old.entries, &new.entries]
             .map(|entries| entries.iter().filter(is_held).collect::<Vec<_>>());
         // Against `old` too, so that an edit from outside during the run doesn't freeze the file,
         // but not against a config that was deleted in order to be written afresh.
