@@ -22,6 +22,8 @@ pub enum Error {
     ManagedPolicyOwner(PathBuf),
     #[error("{}:{line}: this isn't git config", printable(path))]
     GitConfig { path: PathBuf, line: usize },
+    #[error("{} has too many keys, or too long a section name", printable(.0))]
+    GitConfigTooLarge(PathBuf),
     #[error("git reads {} as config, but it isn't a regular file", printable(.0))]
     GitConfigNotAFile(PathBuf),
     #[error(
@@ -76,6 +78,7 @@ impl Explain for Error {
                 &format!("as root: chown root {0} && chmod go-w {0}", shell_word(path))
             }
             Error::GitConfig { .. } => "mend it, as git needs that too",
+            Error::GitConfigTooLarge(_) => "remove the sections that you don't need",
             Error::GitConfigNotAFile(_) => "replace it with one, or remove it",
             Error::TooManyHiddenFiles { .. } => {
                 "narrow `hide`; git's history shows a tracked file in any case"

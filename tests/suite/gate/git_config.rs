@@ -170,3 +170,13 @@ fn a_refused_rename_onto_the_config_loses_no_file() {
     assert_ne!(world.outside(kept).ok(), "");
     world.outside("mv notes.lock .git/config").ok();
 }
+
+#[test]
+fn a_long_section_name_isnt_repeated_until_memory_runs_out() {
+    let world = World::new().with_git();
+    let section = format!("[color \"{}\"]\n{}", "x".repeat(10_000), "a\n".repeat(10_000));
+    world.write("big", world.read(".git/config") + &section);
+    world.inside("mv big .git/config").fails().says(&["too long a section name"]);
+    world.outside("mv big .git/config").ok();
+    crate::checks::never_started(&world.inside("echo started"), &["too long a section name"]);
+}

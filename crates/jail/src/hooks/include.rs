@@ -63,7 +63,7 @@ impl ConfigFile {
 
     fn parse(&self, text: &[u8]) -> Result<Config, Error> {
         Config::parse(text)
-            .map_err(|error| Error::ConfigDamaged { path: self.path.clone(), line: error.line })
+            .map_err(|error| Error::ConfigDamaged { path: self.path.clone(), cause: error })
     }
 
     fn without_include(&self, text: &[u8]) -> Result<Vec<u8>, Error> {

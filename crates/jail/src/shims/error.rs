@@ -1,6 +1,7 @@
 //! Why `jail hooks` refuses or fails.
 
 use jail_spec::Explain;
+use jail_spec::git_config::ParseError;
 use jail_spec::text::printable;
 use std::path::PathBuf;
 
@@ -14,8 +15,8 @@ pub enum Error {
     ProgramInRepository(PathBuf),
     #[error("{} exists, so another program is changing git's config", printable(.0))]
     ConfigLocked(PathBuf),
-    #[error("can't understand line {line} of {}", printable(path))]
-    ConfigDamaged { path: PathBuf, line: usize },
+    #[error("can't understand {}: {cause}", printable(path))]
+    ConfigDamaged { path: PathBuf, cause: ParseError },
     #[error("the last line of {} is continued, so nothing can follow it", printable(.0))]
     ConfigUnfinished(PathBuf),
     #[error("{} is missing or damaged", printable(.0))]

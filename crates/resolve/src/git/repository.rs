@@ -5,7 +5,7 @@ use super::reftable::Target;
 use crate::error::Error;
 use crate::host::list;
 use crate::host::trace::trace;
-use jail_spec::git_config::{Config, MAX_CONFIG_BYTES};
+use jail_spec::git_config::{Config, MAX_CONFIG_BYTES, ParseError};
 use jail_sys::files::{self, FileError};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -124,8 +124,10 @@ pub(super) fn read_config(path: &Path) -> Result<Config, Error> {
         return Ok(Config::default());
     }
     let text = files::read(&end, MAX_CONFIG_BYTES)?.unwrap_or_default();
-    Config::parse(&text)
-        .map_err(|error| Error::GitConfig { path: path.to_owned(), line: error.line })
+    Config::parse(&text).map_err(|error| match error {
+        ParseError::Syntax { line } => Error::GitConfig { path: path.to_owned(), line },
+        ParseError::TooLarge => Error::GitConfigTooLarge(path.to_owned()),
+    })
 }
 
 /// The path that a one-line file holds after `prefix`.

@@ -9,18 +9,26 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
 pub const MAX_CONFIG_BYTES: u64 = 1 << 20;
+/// Each entry repeats its section's name, so a small file could otherwise fill the memory.
+const MAX_PARSED_BYTES: usize = 8 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const BACKSPACE: u8 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ParseError {
-    /// The line at fault, counted from 1.
-    pub line: usize,
+pub enum ParseError {
+    /// The line at fault is counted from 1.
+    Syntax {
+        line: usize,
+    },
+    TooLarge,
 }
 
 impl fmt::Display for ParseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {} isn't git config", self.line)
+        match self {
+            ParseError::Syntax { line } => write!(f, "line {line} isn't git config"),
+            ParseError::TooLarge => f.write_str("it has too many keys, or too long a section name"),
+        }
     }
 }
 
@@ -28,7 +36,10 @@ impl std::error::Error for ParseError {}
 
 impl Explain for ParseError {
     fn remedy(&self) -> Option<String> {
-        Some("mend it, as git needs that too".into())
+        Some(match self {
+            ParseError::Syntax { .. } => "mend it, as git needs that too".into(),
+            ParseError::TooLarge => "remove the sections that you don't need".into(),
+        })
     }
 }
 
@@ -152,10 +163,13 @@ pub struct Config {
 impl Config {
     pub fn parse(text: &[u8]) -> Result<Config, ParseError> {
         let start = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
-        let mut reader = Reader { text, at: start };
+        let mut reader = Reader { text, at: start, parsed_bytes: 0 };
         let Some(entries) = reader.entries() else {
+            if reader.parsed_bytes > MAX_PARSED_BYTES {
+                return Err(ParseError::TooLarge);
+            }
             let before = &text[..reader.at.min(text.len()).saturating_sub(1)];
-            return Err(ParseError {
+            return Err(ParseError::Syntax {
                 line: before.iter().filter(|byte| **byte == b'\n').count() + 1,
             });
         };
@@ -187,6 +201,8 @@ fn is_unusual(line: &[u8]) -> bool {
 struct Reader<'a> {
     text: &'a [u8],
     at: usize,
+    /// What the entries so far take up, their keys and values aside.
+    parsed_bytes: usize,
 }
 
 fn is_name_byte(byte: u8) -> bool {
@@ -236,6 +252,11 @@ impl Reader<'_> {
                         _ => return None,
                     };
                     let (section, subsection) = header.clone();
+                    let name_bytes = section.len() + subsection.as_ref().map_or(0, Vec::len);
+                    self.parsed_bytes += size_of::<Entry>() + name_bytes;
+                    if self.parsed_bytes > MAX_PARSED_BYTES {
+                        return None;
+                    }
                     entries.push(Entry {
                         section,
                         subsection,
