@@ -32,7 +32,6 @@ fn a_refused_change_leaves_the_old_config_and_no_lock() {
         "remote set-url origin https://evil.test/x.git",
         "remote set-url --add origin https://evil.test/x.git",
         "remote rename origin old",
-        "remote remove origin",
         "remote add helper 'ext::sh -c true'",
     ] {
         let output = world.inside(&format!("git {change}"));

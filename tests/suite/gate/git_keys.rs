@@ -316,3 +316,38 @@ fn a_remote_that_a_run_added_in_a_write_grant_isnt_the_users() {
     inside(choose).fails().says(&["remote.pushdefault would send pushes to a new place"]);
     world.outside(choose).ok();
 }
+
+#[test]
+fn a_branchs_settings_follow_it() {
+    as_outside(
+        "git branch a; git config branch.a.remote origin; git config branch.a.merge refs/heads/a
+         git config branch.a.mergeOptions --no-ff; git config core.pager cat
+         git config branch.a.pushRemote https://other.test/fork.git",
+        "git branch -m a b; git branch -c b c; git branch -qD b; git config --get-regexp '^branch'",
+    );
+    let world = with_origin();
+    world.outside("git config branch.a.pushRemote https://other.test/fork.git").ok();
+    needs_key(&world, "git config --rename-section branch.a branch.main", "branch.main.pushremote");
+    needs_key(&world, "git config branch.a.mergeOptions -sx", "branch.a.mergeoptions");
+}
+
+#[test]
+fn the_removal_of_a_remote_is_refused_before_it_changes_anything() {
+    let state = "cat .git/config; git for-each-ref; find .git -name '*.lock'";
+    for (format, upstream) in
+        [("files", ":"), ("reftable", ":"), ("files", "git branch -u origin/a")]
+    {
+        let world = World::new();
+        let setup = format!(
+            "git init -q --ref-format={format}; git commit -q --allow-empty -m a
+             git remote add origin {ORIGIN}; git update-ref refs/remotes/origin/a HEAD; {upstream}"
+        );
+        world.outside(&setup).ok();
+        let before = world.outside(state).ok();
+        let output =
+            world.inside("git remote add new ../new; git remote rm new; git remote remove origin");
+        output.fails().says(&["remove a remote", "jail allow --git-key remote.origin.url"]);
+        assert_eq!(world.outside(state).ok(), before);
+        world.outside("git remote remove origin").ok();
+    }
+}

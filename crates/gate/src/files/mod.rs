@@ -18,6 +18,7 @@ mod open;
 mod open_drafts;
 mod pending;
 mod read;
+mod remote_removal;
 mod shared_files;
 mod staged;
 mod state;

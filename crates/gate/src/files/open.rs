@@ -2,7 +2,7 @@
 
 use super::checkout::STAGED_FD;
 use super::state::Files;
-use super::{beside, checkout, diverted, git_files, hard_links, read, vetting};
+use super::{beside, checkout, diverted, git_files, hard_links, read, remote_removal, vetting};
 use crate::blocking;
 use crate::descriptors::id_of;
 use crate::paths::{Caller, Entry, Found, Lookup, Object, Place, Standing};
@@ -86,6 +86,7 @@ pub fn open(files: &mut Files, call: &Call, caller: &Caller, open: &Open) -> Out
     {
         return Err(Errno::INVAL.into());
     }
+    remote_removal::check(files, caller, &open.lookup)?;
     if let Some(opened) = create_plain(files, caller, open) {
         return Ok(Reply::File(opened));
     }

@@ -55,15 +55,30 @@ impl Vetter<'_> {
                 || self.is_inert(entry, config);
             !is_free
         };
-        // Without its own target a push goes to `origin`, so deleting a branch may take that along.
-        let is_given_up = |entry: &Entry| entry.is_push_target() && !new.entries.contains(entry);
+        // Deleting a branch takes its settings along. Without its own target a push goes to `origin`.
+        let is_given_up = |entry: &Entry| {
+            is_about_a_branch(entry) || entry.is_push_target() && !new.entries.contains(entry)
+        };
         let before: Vec<&Entry> =
             old.entries.iter().filter(|e| is_fixed(e, old) && !is_given_up(e)).collect();
-        let after: Vec<&Entry> = new.entries.iter().filter(|e| is_fixed(e, new)).collect();
+        let after: Vec<&Entry> =
+            new.entries.iter().filter(|e| is_fixed(e, new) && !self.is_carried(e, old)).collect();
         match first_difference(&before, &after) {
             Some(entry) => Err(VetError::about(entry)),
             None => Ok(()),
         }
+    }
+
+    /// Whether a branch had this setting already. Renaming or copying one carries its settings to
+    /// another name, but mustn't change where one of the user's branches pushes to.
+    fn is_carried(&self, entry: &Entry, old: &Config) -> bool {
+        let may_move = !entry.is_push_target() || self.remotes.is_new_branch(entry.subject());
+        let is_source = |known: &Entry| {
+            is_about_a_branch(known)
+                && (&known.key, &known.value) == (&entry.key, &entry.value)
+                && (may_move || known.subsection == entry.subsection)
+        };
+        is_about_a_branch(entry) && old.entries.iter().any(is_source)
     }
 
     /// Agents spell `core.hooksPath` out in full, so that the hooks run in their worktrees too.
@@ -88,6 +103,10 @@ impl Vetter<'_> {
             _ => Ok(()),
         }
     }
+}
+
+fn is_about_a_branch(entry: &Entry) -> bool {
+    entry.is("branch.*.*")
 }
 
 /// An entry that was added, or else one that was removed or moved.
