@@ -120,3 +120,13 @@ fn what_an_earlier_release_left_beside_the_project_is_kept_and_named() {
     let output = world.inside("cp ../fix/work ../fix/copy; cat ../fix/copy");
     assert_eq!(output.says(&["~/src/fix", &home]).ok(), "unsaved");
 }
+
+#[test]
+fn the_record_of_an_outside_worktree_cant_be_moved_away_with_its_folder() {
+    let world = World::new().with_git();
+    add_worktree(&world, "../out");
+    let script = "mv .git/worktrees elsewhere";
+    world.inside(script).fails().says(&["/home/tester/out, which lies outside the jail"]);
+    assert_whole(&world, "../out");
+    world.outside(script).ok();
+}

@@ -44,10 +44,23 @@ pub(super) fn check(
     if !names(&place.path).iter().any(|name| name.as_str() == "worktrees") {
         return Ok(());
     }
+    if change == Change::Leave(FileType::Directory) && holds_slots(&place.path) {
+        for slot in std::fs::read_dir(&place.path)? {
+            check_slot(rules, repositories, &slot?.path())?;
+        }
+    }
     let is_slot = |dir: &&Path| dir.parent().is_some_and(holds_slots);
-    let Some(slot) = place.path.ancestors().find(is_slot) else { return Ok(()) };
-    if !breaks_slot(slot, &place.path, change)
-        || rules.spec().git.stale_worktrees.iter().any(|stale| stale == slot)
+    match place.path.ancestors().find(is_slot) {
+        Some(slot) if breaks_slot(slot, &place.path, change) => {
+            check_slot(rules, repositories, slot)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Refuses to give up a slot whose work tree lies outside.
+fn check_slot(rules: &Rules, repositories: &Repositories, slot: &Path) -> Outcome<()> {
+    if rules.spec().git.stale_worktrees.iter().any(|stale| stale == slot)
         || lstat(slot).is_ok_and(|stat| repositories.is_new_slot(id_of(&stat)))
     {
         return Ok(());
