@@ -12,7 +12,7 @@ use crate::paths::{Entry, Place};
 use crate::reply::{Outcome, Stop};
 use jail_spec::text::printable;
 use jail_spec::{Event, Kind};
-use jail_sys::files::{random_name, read_regular};
+use jail_sys::files::{read_regular, temporary_name};
 use jail_sys::lease;
 use rustix::fs::{
     AtFlags, FlockOperation, Mode, OFlags, Timespec, Timestamps, fchmod, flock, fstat, futimens,
@@ -161,7 +161,7 @@ fn adopt(files: &mut Files, draft: &Draft) -> Outcome<()> {
         if !is_in_place(draft)? {
             return Err(Errno::STALE.into());
         }
-        let (own_fds, temporary) = (&*files.resolver.own_fds, format!(".jail-{}", random_name()?));
+        let (own_fds, temporary) = (&*files.resolver.own_fds, temporary_name()?);
         linkat(own_fds, DecInt::from_fd(&draft.draft), dir, &temporary, AtFlags::SYMLINK_FOLLOW)?;
         if let Err(errno) = renameat(dir, &temporary, dir, name) {
             unlinkat(dir, &temporary, AtFlags::empty())?;

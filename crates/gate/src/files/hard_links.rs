@@ -11,7 +11,7 @@ use crate::reply::{Outcome, Stop};
 use crate::rules::Change;
 use jail_spec::text::printable;
 use jail_spec::{Event, Kind};
-use jail_sys::files::{random_name, replace_at};
+use jail_sys::files::{replace_at, temporary_name};
 use rustix::fs::{
     Access, AtFlags, FileType, Gid, Mode, OFlags, Stat, Timespec, Timestamps, XattrFlags, accessat,
     fchmod, fchown, fgetxattr, flistxattr, fsetxattr, fstat, futimens, ioctl_ficlone, linkat,
@@ -156,7 +156,7 @@ fn link_over(own_fds: &OwnFds, file: impl AsFd, at: &Entry) -> Result<(), Errno>
 
 /// `make` creates a file under the name that it is given, and that file then replaces `at`.
 fn put_in_place(at: &Entry, make: impl FnOnce(&str) -> Result<(), Errno>) -> Result<(), Errno> {
-    let name = format!(".jail-{}", random_name()?);
+    let name = temporary_name()?;
     make(&name)?;
     renameat(&at.dir, &name, &at.dir, &at.name).inspect_err(|_| {
         // This is clean-up, and the first error is the one to report.
