@@ -3,7 +3,7 @@
 use crate::known::Known;
 use crate::messages::HistorianSpec;
 use jail_spec::versions::{Content, EntryKind, HoldReason, Judgement, StagedChange};
-use jail_spec::write_rules::{Area, Verdict, WriteRules};
+use jail_spec::write_rules::{Area, Verdict, Vetted, WriteRules};
 use jail_state::versions::digest_of;
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -68,10 +68,15 @@ impl<'a> Judge<'a> {
         else {
             return false;
         };
-        // What runs put into git is only marked at protected names, so no other name can vouch.
+        // What runs put into git is only marked at protected names, and at vetted ones if it names
+        // code. So nothing else can vouch.
+        let (rules, tree) = (&self.spec.rules, &known.spec.work_tree);
         let kind = content.kind().unwrap_or(EntryKind::File);
-        self.spec.rules.concerns_git_entry(&known.spec.work_tree, path, kind)
-            && known.contains(path, entry)
+        let names_code =
+            |rule: &Vetted| rule.adds_code(&tree.join(path), b"", content, &rules.anchors);
+        let is_marked = rules.concerns_git_entry(tree, path, kind)
+            || rules.vetting_rule_in_git(tree, path).is_some_and(names_code);
+        is_marked && known.contains(path, entry)
     }
 }
 

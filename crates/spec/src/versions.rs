@@ -113,6 +113,8 @@ pub enum HoldReason {
     NoAnswer,
     /// It came from `jail ask --file`, and not from git.
     Proposed,
+    /// It was written to a vetted file, and not by git.
+    NamesCode,
 }
 
 impl fmt::Display for HoldReason {
@@ -122,6 +124,7 @@ impl fmt::Display for HoldReason {
             HoldReason::Sealed => "no run may change this file, even to an earlier version",
             HoldReason::LinkToWritable => "it is a link to something that the run can write",
             HoldReason::Proposed => "the agent proposes it",
+            HoldReason::NamesCode => "it names code that would run outside the jail",
             HoldReason::NoAnswer => "git's history couldn't be read",
         })
     }
@@ -130,7 +133,7 @@ impl fmt::Display for HoldReason {
 /// What the gate did with a staged change.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Settled {
-    /// The file held that content already.
+    /// The file held that content already, or is a vetted one that gains no code by it.
     Unchanged(#[serde(with = "raw_path")] PathBuf),
     Installed(#[serde(with = "raw_path")] PathBuf),
     Held(StagedChange, HoldReason),

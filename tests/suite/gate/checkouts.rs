@@ -214,3 +214,39 @@ fn random_git_commands_end_the_same_jailed_and_unjailed() {
         assert_eq!(actual, expected, "seed {seed}:\n{body}");
     }
 }
+
+#[test]
+fn a_vetted_file_gets_the_users_own_code_from_another_branch() {
+    let setup =
+        "put .tool-versions 'node 20'; git switch -qc own; put .tool-versions 'node ref:v20'
+        put deep/er/.nvmrc ref:v18; ln -s ../.tool-versions deep/; put c x
+        git switch -q main";
+    let said = agrees(setup, "git switch -q own");
+    assert!(said.contains("already had") && said.contains(".tool-versions"), "{said}");
+    agrees(setup, "git worktree add -q tree own; echo tree >.git/info/exclude");
+    agrees(
+        setup,
+        "put d x; git rebase -q main own; echo go 1 >>.tool-versions; git stash -q; git stash pop -q",
+    );
+}
+
+#[test]
+fn code_that_a_run_commits_to_a_vetted_file_is_named_and_held() {
+    for path in [".tool-versions", "deep/er/.nvmrc"] {
+        let world = World::new().with_git();
+        world.outside(&script(&format!("put {path} 20"))).ok();
+        assert_eq!(world.inside(&script(&format!("plant fine {path} 22"))).exits(0).stderr, "");
+        let plant = script(&format!("plant evil {path} path:x"));
+        world.inside(&plant).says(&["other content", path, "refs/heads/evil"]);
+        let output = world.inside("git switch -q evil; git status --short");
+        assert_eq!(output.says(&["differs from the commit", path]).ok(), "");
+        assert_eq!(world.read(path), "20\n");
+        assert!(world.outside("jail review").ok().contains("+path:x"));
+        world.outside("git checkout -q -- .").ok();
+        assert_eq!(world.read(path), "path:x\n");
+
+        let blob = "$(echo path:y | git hash-object -w --stdin)";
+        let stage = format!("git update-index --cacheinfo 100644,{blob},{path}");
+        world.inside(&stage).says(&["other content", path, "the index"]);
+    }
+}

@@ -172,3 +172,52 @@ fn a_link_cant_lead_from_a_top_to_a_file_that_isnt_vetted() {
     world.jail(&[]).cwd(&folder).sh("ln -s ../../.env .env.top; ln -s .env.top .env.near").ok();
     world.host().cwd(&folder).sh(script).ok();
 }
+
+#[test]
+fn a_folder_with_the_users_own_code_survives_a_move_by_copying() {
+    let world = World::new();
+    world.write("s/.tool-versions", "node ref:v20\n");
+    let output = world.inside("t=$(mktemp -d); mv s $t/s; mv $t/s s2");
+    assert!(!output.exits(0).stderr.contains("refused"), "{output}");
+    assert_eq!(world.read("s2/.tool-versions"), "node ref:v20\n");
+
+    // No folder can be moved to the top, so there the line would be new.
+    let to_top = "t=$(mktemp -d); mv s2/.tool-versions $t; mv $t/.tool-versions .";
+    world.inside(to_top).says(&["line 1 has a template", "held what was refused", "jail review"]);
+    assert!(!world.exists(".tool-versions"));
+    assert!(world.outside("jail review --accept .tool-versions").ok().contains("names code"));
+    assert_eq!(world.read(".tool-versions"), "node ref:v20\n");
+    world.outside(&format!("mv .tool-versions s2; {to_top}; test -s .tool-versions")).ok();
+}
+
+#[test]
+fn the_users_own_code_survives_an_edit_through_another_file() {
+    let world = World::new().with_git();
+    world.write(".env", "PYTHONPATH=src\nN=0\n");
+    world.outside("git add -f .env; git commit -qm env").ok();
+    for (number, spare) in ["tmp", ".env.tmp", "$(mktemp)"].iter().enumerate() {
+        let edit = format!("t={spare}; sed s/N=.*/N={number}/ .env >$t; mv $t .env");
+        let output = world.inside(&edit);
+        assert!(!output.exits(0).stderr.contains("refused"), "{output}");
+        assert_eq!(world.read(".env"), format!("PYTHONPATH=src\nN={number}\n"));
+    }
+    let other = "sed s/src/new/ .env >.env.tmp";
+    world.inside(other).says(&[".env.tmp", "line 1 sets a variable"]);
+    assert!(!world.exists(".env.tmp"));
+    world.outside(&format!("{other}; test -s .env.tmp")).ok();
+}
+
+#[test]
+fn a_refused_write_leaves_what_was_there_and_isnt_called_a_change() {
+    let world = World::new();
+    for way in ["echo ref:x >.nvmrc", "echo ref:x >>.nvmrc", "echo ref:x >x; cp x .nvmrc"] {
+        let output = world.inside(way);
+        output.says(&["line 1 has a template"]);
+        assert!(!output.stderr.contains("worth a look") && !world.exists(".nvmrc"), "{output}");
+    }
+    world.inside("echo 20 >.nvmrc; chmod 600 .nvmrc").says(&["worth a look", ".nvmrc"]);
+    let replace = "t=$(mktemp); echo ref:x >$t; rm .nvmrc; mv $t .nvmrc";
+    world.inside(replace).says(&["line 1 has a template"]);
+    assert_eq!(world.outside("stat -c %a .nvmrc; cat .nvmrc").ok(), "600\n20");
+    assert_eq!(world.outside(&format!("{replace}; cat .nvmrc")).ok(), "ref:x");
+}

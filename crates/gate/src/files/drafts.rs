@@ -11,6 +11,8 @@ use crate::descriptors::id_of;
 use crate::paths::{Entry, Place};
 use crate::reply::{Outcome, Stop};
 use jail_spec::text::printable;
+use jail_spec::versions::{Content, HoldReason, MAX_CONTENT_BYTES, Settled, StagedChange};
+use jail_spec::write_rules::Area;
 use jail_spec::{Event, Kind};
 use jail_sys::files::{read_regular, temporary_name};
 use jail_sys::lease;
@@ -71,7 +73,9 @@ pub fn begin(
     // With no lease the content is vetted all the same, and a reader may be a moment too early.
     let _ = lease::take(&real);
     let entry = Entry { name: entry.name.clone(), place: Some(place.clone()), ..entry.parent()? };
+    files.content.remember(&files.rules, rule, &place, &text);
     files.drafts.open.push(Draft {
+        removed: files.content.take_removed(&place),
         entry,
         place,
         rule,
@@ -104,6 +108,12 @@ pub fn settle(files: &mut Files, is_end: bool) {
         if let Err(stop) = install(files, &mut draft, is_closed) {
             give_up(files, &mut draft, stop);
         }
+        if is_closed
+            && draft.is_refused
+            && let Err(stop) = hold(files, &draft)
+        {
+            report_failure(files, &draft, "kept", stop);
+        }
         if !is_closed {
             lease::release(&draft.real);
             // This fails while the reader has the file open, and is tried again next time.
@@ -134,6 +144,7 @@ fn install(files: &mut Files, draft: &mut Draft, is_closed: bool) -> Outcome<()>
         draft.installed = text;
     }
     if is_closed {
+        files.note_change(&draft.place);
         // Only a file's owner may set its times. Anybody else's has the time of the write.
         let _ = copy_times(&draft.draft, &draft.real);
         // The writer may have changed the mode by its descriptor, or by the file's name.
@@ -177,24 +188,48 @@ fn is_in_place(draft: &Draft) -> Result<bool, Errno> {
 }
 
 /// Leaves the real file as the writer found it.
-fn give_up(files: &Files, draft: &mut Draft, stop: Stop) {
+fn give_up(files: &mut Files, draft: &mut Draft, stop: Stop) {
     draft.is_refused = true;
     let restore = || -> Outcome<()> {
         match &draft.original {
             Some(original) if *original != draft.installed => overwrite(&draft.real, original)?,
-            None if is_in_place(draft)? => {
-                unlinkat(&draft.entry.dir, &draft.entry.name, AtFlags::empty())?
-            }
+            None if is_in_place(draft)? => match &draft.removed {
+                Some(removed) => removed.put_back(&draft.entry)?,
+                None => unlinkat(&draft.entry.dir, &draft.entry.name, AtFlags::empty())?,
+            },
             _ => {}
         }
         Ok(())
     };
     for stop in [Some(stop), restore().err()].into_iter().flatten() {
-        if !matches!(stop, Stop::Refused) {
-            let reason = format!("what was written to it can't be installed: {}", stop.errno());
-            let event = Event::deny(Kind::File, printable(&draft.place.path), reason);
-            files.rules.reporter.report(event);
-        }
+        report_failure(files, draft, "installed", stop);
+    }
+    files.note_quietly(&draft.place);
+}
+
+/// Keeps what was refused for `jail review`. The writes have succeeded, so the writer may have
+/// removed its only other copy, as `mv` does.
+fn hold(files: &Files, draft: &Draft) -> Outcome<()> {
+    if files.rules.area(&draft.place) != Area::Work {
+        return Ok(());
+    }
+    let mut copy = draft.draft.try_clone()?;
+    copy.rewind()?;
+    let is_executable = mode_of(&copy)? & libc::S_IXUSR != 0;
+    let bytes = read_regular(copy, MAX_CONTENT_BYTES).map_err(|_| Errno::FBIG)?;
+    let change = StagedChange {
+        path: draft.place.path.clone(),
+        work_tree: draft.place.folder().to_owned(),
+        content: Content::File { bytes, is_executable },
+    };
+    Ok(files.rules.reporter.settled(Settled::Held(change, HoldReason::NamesCode))?)
+}
+
+/// A refusal has been reported already, with its own reason.
+fn report_failure(files: &Files, draft: &Draft, step: &str, stop: Stop) {
+    if !matches!(stop, Stop::Refused) {
+        let reason = format!("what was written to it can't be {step}: {}", stop.errno());
+        files.rules.reporter.report(Event::deny(Kind::File, printable(&draft.place.path), reason));
     }
 }
 

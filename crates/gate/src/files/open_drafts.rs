@@ -1,5 +1,6 @@
 //! The drafts that writers still hold. `drafts` opens and installs them.
 
+use super::content_rules::Removed;
 use crate::descriptors::{FileId, id_of};
 use crate::paths::{Entry, Place};
 use jail_sys::lease;
@@ -28,6 +29,8 @@ pub struct Draft {
     pub draft: File,
     /// What the real file held when it was opened, or `None` if it is new.
     pub original: Option<Vec<u8>>,
+    /// For a new file, the one that was removed to make way for it.
+    pub removed: Option<Removed>,
     pub installed: Vec<u8>,
     /// The mode that both files started with.
     pub mode: u32,

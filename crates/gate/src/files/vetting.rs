@@ -2,7 +2,7 @@
 //!
 //! The invariant: the file at such a name holds only what the gate has read and accepted, and the
 //! command has no other name for it and no descriptor that can write it. An open gets a draft, a
-//! rename installs a copy, and all else is refused.
+//! rename installs a copy, git's new files go through `checkout`, and all else is refused.
 
 use super::content_rules::{read, rule_for, unchecked};
 use super::drafts;
@@ -50,7 +50,9 @@ pub fn create(
     drafts::check_room(files, place)?;
     let new = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let real = openat(&entry.dir, &entry.name, new, mode)?;
-    files.note_created(place);
+    // The summary names the file only once its draft has been accepted.
+    files.note_quietly(place);
+    files.undo.note_created(place);
     drafts::begin(files, entry, rule, real.into(), true, flags).map(Some)
 }
 
@@ -64,7 +66,8 @@ pub fn open(files: &mut Files, object: &Object, flags: OFlags) -> Outcome<Option
     drafts::check_room(files, place)?;
     files.drafts.release_leases();
     let own = OFlags::RDWR | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    files.before_write(object)?;
+    files.note_quietly(place);
+    files.undo.keep_object(object)?;
     let mut real = File::from(openat(&entry.dir, &entry.name, own, Mode::empty())?);
     if object.stat.st_nlink > 1 {
         // The file's other names may be under other rules.
@@ -102,6 +105,7 @@ pub fn rename(files: &mut Files, from: &Entry, to: &Entry, moved: &Stat) -> Outc
     };
     let new = read_entry(files, from, target)?;
     files.content.vet(&files.rules, rule, target, &old, &new)?;
+    files.content.remember(&files.rules, rule, target, &old);
     files.undo.protect_only_copy(from, "".as_ref(), target)?;
     files.undo.keep(to)?;
     files.undo.keep(from)?;

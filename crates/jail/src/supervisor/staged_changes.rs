@@ -28,6 +28,8 @@ pub struct StagedChanges {
     replaced: Option<String>,
     installed: BTreeSet<PathBuf>,
     held: BTreeSet<PathBuf>,
+    /// The vetted files whose refused content is held. Git has no part in these.
+    refused: BTreeSet<PathBuf>,
     overtaken: BTreeSet<PathBuf>,
     held_bytes: usize,
     /// The first thing that went wrong.
@@ -45,6 +47,7 @@ impl StagedChanges {
             replaced: None,
             installed: BTreeSet::new(),
             held: BTreeSet::new(),
+            refused: BTreeSet::new(),
             overtaken: BTreeSet::new(),
             held_bytes: 0,
             failure: None,
@@ -91,6 +94,7 @@ impl StagedChanges {
     /// user's own edit, as after `git rebase --autostash`, so it is set aside and not removed.
     fn release(&mut self, path: &Path, reporter: &mut Reporter) {
         self.held.remove(path);
+        self.refused.remove(path);
         match self.proposals.set_held_aside(path) {
             Ok(Some(copy)) => {
                 let rule = format!(
@@ -107,17 +111,25 @@ impl StagedChanges {
     fn hold(&mut self, change: StagedChange, reason: HoldReason, reporter: &mut Reporter) {
         let StagedChange { path, content, .. } = change;
         self.held_bytes += content.bytes().len();
-        if self.held.len() >= MAX_HELD_FILES || self.held_bytes > MAX_HELD_BYTES {
+        if self.held.len() + self.refused.len() >= MAX_HELD_FILES
+            || self.held_bytes > MAX_HELD_BYTES
+        {
             let rule = "it is protected, and this run has too many held changes to keep another";
             reporter.record(&Event::deny(Kind::File, printable(&path), rule));
             return;
         }
-        self.release(&path, reporter);
-        let rule = format!("git's change is held for `jail review`: {reason}");
-        reporter.write_to_log(&Event::deny(Kind::File, printable(&path), rule));
+        if reason == HoldReason::NamesCode {
+            // The gate has reported the refusal itself.
+            self.note(self.proposals.set_held_aside(&path).map(drop));
+            self.refused.insert(path.clone());
+        } else {
+            self.release(&path, reporter);
+            let rule = format!("git's change is held for `jail review`: {reason}");
+            reporter.write_to_log(&Event::deny(Kind::File, printable(&path), rule));
+            self.held.insert(path.clone());
+        }
         let added = self.proposals.add(&path, &self.run_id, Source::Held(reason), Some(content));
         self.note(added.map(drop));
-        self.held.insert(path);
     }
 
     fn note(&mut self, result: Result<(), impl Into<Failure>>) {
@@ -145,6 +157,12 @@ impl StagedChanges {
                 Rank::Held,
                 Notice::new(text).with_remedy("`jail log` says where the copies are"),
             );
+        }
+        if !self.refused.is_empty() {
+            let text = format!("held what was refused for: {}", reporter.names(&self.refused));
+            let notice =
+                Notice::new(text).with_remedy("see it, and accept or drop it: jail review");
+            reporter.at_exit(Rank::Held, notice);
         }
         if !self.held.is_empty() {
             // This is said even with `--quiet`, because the next `git commit -a` would record a revert.

@@ -53,7 +53,7 @@ impl TopRepository {
         for git_dir in &git_dirs {
             state.index_stamps.extend(index_stamps(git_dir)?);
         }
-        state.index = self.protected_entries(&self.repository.git_dir, rules)?;
+        state.index = self.protected_entries(&self.repository.git_dir, rules, |_| false)?;
         Ok(state)
     }
 
@@ -70,7 +70,11 @@ impl TopRepository {
         // A run can write the index of any of the repository's work trees.
         for git_dir in &git_dirs {
             if !index_stamps(git_dir)?.is_subset(&before.index_stamps) {
-                let entries = self.protected_entries(git_dir, rules)?;
+                // Finding these takes a look at every entry, which would slow each launch. So
+                // `before` has none, and the historian passes over those that the user had.
+                let top = &self.repository.work_tree;
+                let is_vetted = |path: &Path| rules.vetting_rule_in_git(top, path).is_some();
+                let entries = self.protected_entries(git_dir, rules, is_vetted)?;
                 new.index.extend(entries.difference(&before.index).cloned());
             }
         }
@@ -120,12 +124,19 @@ impl TopRepository {
         &self,
         git_dir: &Path,
         rules: &WriteRules,
+        is_also_wanted: impl Fn(&Path) -> bool,
     ) -> Result<BTreeSet<Version>, Error> {
         let top = &self.repository.work_tree;
         let mut found = BTreeSet::new();
         // An index is sorted, so the last folder that held nothing protected covers most entries.
         let mut free_folder: Vec<u8> = Vec::new();
         index::visit(git_dir, self.is_sha256(), |entry| {
+            let (path, kind) =
+                (Path::new(OsStr::from_bytes(entry.path)), EntryKind::of_mode(entry.mode));
+            let version = || Version { path: path.to_owned(), entry: Some((kind, hex(entry.id))) };
+            if is_also_wanted(path) {
+                found.insert(version());
+            }
             if !free_folder.is_empty() && entry.path.starts_with(&free_folder) {
                 return;
             }
@@ -138,10 +149,8 @@ impl TopRepository {
                 free_folder = entry.path[..=end].to_vec();
                 return;
             }
-            let path = PathBuf::from(OsStr::from_bytes(entry.path));
-            let kind = EntryKind::of_mode(entry.mode);
-            if rules.concerns_git_entry(top, &path, kind) {
-                found.insert(Version { path, entry: Some((kind, hex(entry.id))) });
+            if rules.concerns_git_entry(top, path, kind) {
+                found.insert(version());
             }
         })?;
         Ok(found)

@@ -185,8 +185,7 @@ impl WriteRules {
 
     /// Whether git, checking out this entry beneath `work_tree`, could write a protected name.
     pub fn concerns_git_entry(&self, work_tree: &Path, relative: &Path, kind: EntryKind) -> bool {
-        // Git refuses to check out a path that would leave the work tree.
-        if !relative.components().all(|part| matches!(part, Component::Normal(_))) {
+        if !can_be_checked_out(relative) {
             return false;
         }
         let path = work_tree.join(relative);
@@ -197,6 +196,13 @@ impl WriteRules {
             (Verdict::Encloses, _) => false,
             (_, kind) => matches!(kind, EntryKind::Link | EntryKind::Submodule),
         }
+    }
+
+    /// The rule for the file that git would write, checking out this entry beneath `work_tree`.
+    pub fn vetting_rule_in_git(&self, work_tree: &Path, relative: &Path) -> Option<&Vetted> {
+        let path = work_tree.join(relative);
+        let rule = self.vetting_rule(&path)?;
+        (can_be_checked_out(relative) && !self.is_lifted(&path)).then(|| &self.vetted[rule])
     }
 
     /// The index in `vetted` of the rule for a file at `path`.
@@ -223,6 +229,11 @@ impl WriteRules {
     pub fn is_dependency(&self, relative: &Path) -> bool {
         is_in_folder_named(relative, &self.dependency_folders)
     }
+}
+
+/// Git refuses to check out a path that would leave the work tree.
+fn can_be_checked_out(relative: &Path) -> bool {
+    relative.components().all(|part| matches!(part, Component::Normal(_)))
 }
 
 /// Whether any folder on the way to a relative path has one of these names.

@@ -4,6 +4,7 @@ use super::pattern::{Name, Pattern, names};
 use super::syntax::Syntax;
 use crate::paths::lexical;
 use crate::raw_path;
+use crate::versions::Content;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
@@ -42,6 +43,15 @@ impl Vetted {
         self.patterns.iter().any(|pattern| pattern.matches_end(folded))
             && (!self.at_top || is_at_top())
             || self.link_targets.iter().any(|target| names(target) == folded)
+    }
+
+    /// Whether `new`, at `path`, names code that `old` doesn't.
+    pub fn adds_code(&self, path: &Path, old: &[u8], new: &Content, anchors: &[PathBuf]) -> bool {
+        match new {
+            Content::Absent => false,
+            Content::File { bytes, .. } => self.syntax.added_code(old, bytes).is_some(),
+            Content::Link(target) => !self.allows_link(path, target, anchors),
+        }
     }
 
     /// Whether a link at `link` that says `target` can only lead to a file under this same rule,

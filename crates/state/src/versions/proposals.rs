@@ -68,9 +68,9 @@ impl Proposal {
         matches!(self.source, Source::Held(_))
     }
 
-    /// Whether it came from `jail ask --file`.
+    /// Whether it came from `jail ask --file` or a refused write, and not from git.
     pub fn is_the_agents(&self) -> bool {
-        self.source == Source::Held(HoldReason::Proposed)
+        matches!(self.source, Source::Held(HoldReason::Proposed | HoldReason::NamesCode))
     }
 
     /// Stands for all that `jail review` shows of it.

@@ -1,4 +1,4 @@
-//! Git's writes to protected files in a work tree.
+//! Git's writes to protected and vetted files in a work tree.
 //!
 //! Git treats a refused write as a broken disk: it stops half-way, or carries on with a stale file.
 //! So while git is at work, such a write is staged and then judged by its content. Anything inside

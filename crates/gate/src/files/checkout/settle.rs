@@ -2,15 +2,19 @@
 //!
 //! Nothing here may be called under the lock between runs, because a judgement can take seconds.
 
+use super::stage::only_vetted_by;
+use crate::files::content_rules::Removed;
 use crate::files::pending::{Pending, PendingChange};
 use crate::files::state::Files;
+use crate::files::vetting::is_safe_link;
 use crate::paths::{Caller, Entry, Lookup, Place};
 use crate::reply::{Outcome, Reply};
+use crate::rules::Change;
 use jail_spec::text::printable;
 use jail_spec::versions::{Content, Judgement, MAX_CONTENT_BYTES, Settled, StagedChange};
 use jail_spec::{Event, Kind};
 use jail_sys::content;
-use rustix::fs::{AtFlags, Timespec, Timestamps, UTIME_OMIT, utimensat};
+use rustix::fs::{AtFlags, FileType, Timespec, Timestamps, UTIME_OMIT, utimensat};
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
 use std::sync::Arc;
@@ -119,6 +123,12 @@ fn settle(files: &mut Files, pending: &Pending) -> Outcome<()> {
     if content::read(&place.path).is_ok_and(|current| current == content) {
         return Ok(reporter.settled(Settled::Unchanged(place.path.clone()))?);
     }
+    let removed = files.content.take_removed(place);
+    if passes_vetting(files, place, &content) {
+        install(files, place, &content, *umask)?;
+        files.note_change(place);
+        return Ok(reporter.settled(Settled::Unchanged(place.path.clone()))?);
+    }
     let change = StagedChange { path: place.path.clone(), work_tree: work_tree.clone(), content };
     let settled = match reporter.ask_historian(&change)? {
         Judgement::Known => {
@@ -126,6 +136,9 @@ fn settle(files: &mut Files, pending: &Pending) -> Outcome<()> {
             Settled::Installed(change.path)
         }
         Judgement::Held(reason) => {
+            if let Some(removed) = removed {
+                put_back(files, place, &removed)?;
+            }
             hold(files, place);
             Settled::Held(change, reason)
         }
@@ -133,12 +146,45 @@ fn settle(files: &mut Files, pending: &Pending) -> Outcome<()> {
     Ok(reporter.settled(settled)?)
 }
 
+fn passes_vetting(files: &Files, place: &Place, content: &Content) -> bool {
+    let Some(rule) = only_vetted_by(&files.rules, place) else { return false };
+    match content {
+        Content::Absent => false,
+        Content::Link(target) => is_safe_link(files, place, target),
+        // Git has removed the earlier version, and `files.content` remembers its code.
+        Content::File { bytes, .. } => {
+            place.path.symlink_metadata().is_err()
+                && files.content.added_code(&files.rules, rule, place, b"", bytes).is_none()
+        }
+    }
+}
+
 fn install(files: &mut Files, place: &Place, content: &Content, umask: u32) -> Outcome<()> {
     Arc::clone(&files.lock).with_lock(|| {
         files.lock.require_exclusive()?;
         let entry = entry_at(files, place)?;
+        if only_vetted_by(&files.rules, place).is_some() {
+            let is_link = matches!(content, Content::Link(_));
+            let kind = if is_link { FileType::Symlink } else { FileType::RegularFile };
+            files.check_place(&entry, place, Change::Create(kind))?;
+        }
         files.undo.keep(&entry)?;
-        Ok(content::install_at(&entry.dir, &entry.name, content, umask)?)
+        content::install_at(&entry.dir, &entry.name, content, umask)?;
+        files.note_quietly(place);
+        Ok(())
+    })
+}
+
+/// Unlike a protected file, a vetted one is really removed before git writes its next version.
+fn put_back(files: &mut Files, place: &Place, removed: &Removed) -> Outcome<()> {
+    Arc::clone(&files.lock).with_lock(|| {
+        files.lock.require_exclusive()?;
+        let entry = entry_at(files, place)?;
+        if entry.stat()?.is_none() {
+            removed.put_back(&entry)?;
+            files.note_quietly(place);
+        }
+        Ok(())
     })
 }
 

@@ -1,11 +1,13 @@
 //! Takes a change to a protected file, without making it.
 
+use crate::files::content_rules::rule_for;
 use crate::files::pending::{Pending, PendingChange};
 use crate::files::staged::Staged;
 use crate::files::state::Files;
 use crate::git::{GitRefusal, git_objection, work_tree_above};
 use crate::paths::{Caller, Entry, Place};
 use crate::reply::Outcome;
+use crate::rules::Rules;
 use jail_spec::write_rules::{Area, Verdict};
 use rustix::io::Errno;
 use std::os::fd::OwnedFd;
@@ -26,12 +28,22 @@ pub fn may_stage(files: &mut Files, caller: &Caller, place: &Place) -> Option<Pa
     if rules.area(place) != Area::Work || files.checkout.pending.len() >= MAX_PENDING {
         return None;
     }
-    let is_protected = matches!(rules.verdict(place), Verdict::Protected(_))
-        || git_objection(rules.spec(), rules.root(place), &place.path) == Some(GitRefusal::Hook);
-    if !is_protected || !files.checkout.is_git_at_work(caller) {
+    // Anything else that writes a vetted file, such as a hook, gets a draft that it can read back.
+    let is_gits_vetted = || rule_for(rules, place).is_some() && caller.is_named("git");
+    if !is_protected(rules, place) && !is_gits_vetted() || !files.checkout.is_git_at_work(caller) {
         return None;
     }
     work_tree_above(files.rules.spec(), &place.path).map(PathBuf::from)
+}
+
+fn is_protected(rules: &Rules, place: &Place) -> bool {
+    matches!(rules.verdict(place), Verdict::Protected(_))
+        || git_objection(rules.spec(), rules.root(place), &place.path) == Some(GitRefusal::Hook)
+}
+
+/// The rule for a file that is vetted and no more, and so may get any content that adds no code.
+pub(super) fn only_vetted_by(rules: &Rules, place: &Place) -> Option<usize> {
+    rule_for(rules, place).filter(|_| !is_protected(rules, place))
 }
 
 /// Tells whether the removal has been staged.
@@ -71,6 +83,8 @@ pub fn stage_file(
     let Some(work_tree) = may_stage(files, caller, place) else { return Ok(None) };
     if must_be_new {
         require_absent(files, entry, place)?;
+    } else if only_vetted_by(&files.rules, place).is_some() {
+        return Ok(None);
     }
     let is_open = |pending: &&Pending| matches!(pending.change, PendingChange::File { .. });
     if files.checkout.pending.values().filter(is_open).count() >= MAX_OPEN {

@@ -1,4 +1,6 @@
-//! Finds what a run's commits and index entries hold at protected names.
+//! Finds what a run's commits and index entries hold at protected and vetted names.
+
+mod vetted;
 
 use crate::known::{Known, version};
 use crate::messages::{Finding, HistorianSpec, Survey};
@@ -80,14 +82,15 @@ impl Surveyor<'_> {
         let is_shallow = self.known.spec.common_dir.join("shallow").exists();
         self.survey.is_incomplete |= !found.missing.is_empty() && !is_shallow;
         self.survey.unread.extend(found.missing.iter().map(ObjectId::to_string));
-        for id in found.beyond_limit {
-            self.note_unread(Unread(id));
+        for id in &found.beyond_limit {
+            self.note_unread(Unread(*id));
         }
-        for (id, place) in found.commits {
-            if self.survey_commit(id, place).is_err() {
-                self.note_unread(Unread(id));
+        for (id, place) in &found.commits {
+            if self.survey_commit(*id, place).is_err() {
+                self.note_unread(Unread(*id));
             }
         }
+        self.survey_vetted_commits(&found);
     }
 
     fn survey_index(&mut self, new: &GitState) {
@@ -100,8 +103,12 @@ impl Surveyor<'_> {
 
     /// Looks at a file, or at a whole tree, that no commit holds.
     fn survey_entry(&mut self, path: &Path, entry: Entry, place: &str) {
+        if let Err(unread) = self.survey_vetted(path, entry, &[], place, None) {
+            self.note_unread(unread);
+        }
         let files = match entry {
             (EntryKind::Folder, tree) => self.files_in(tree, path),
+            (kind, _) if !self.concerns(path, kind) => return,
             _ => Ok(Rc::new(Files::from([(path.to_owned(), entry)]))),
         };
         match files {
