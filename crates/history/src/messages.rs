@@ -45,6 +45,8 @@ pub struct Survey {
     pub unread: BTreeSet<ObjectName>,
     /// Whether any of those is more than the edge of a shallow clone.
     pub is_incomplete: bool,
+    /// The objects that hold other content than their names stand for. Git would check that out.
+    pub forged: BTreeSet<ObjectName>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use gix_object::{CommitRef, Find, Kind, TagRef, TreeRefIter};
 use jail_spec::versions::{Content, EntryKind};
 use jail_state::versions::Marks;
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -36,6 +36,8 @@ pub struct Objects<'a> {
     commits: HashMap<ObjectId, Rc<Commit>>,
     /// Most paths share their first folders, and most commits share those trees.
     entries: RefCell<HashMap<(ObjectId, OsString), Option<Entry>>>,
+    /// The objects that were found to hold other content than their names stand for.
+    pub forged: RefCell<BTreeSet<ObjectId>>,
 }
 
 impl<'a> Objects<'a> {
@@ -52,7 +54,14 @@ impl<'a> Objects<'a> {
             ..Default::default()
         };
         let store = gix_odb::at_opts(spec.common_dir.join("objects"), hash, None, options)?;
-        Ok(Objects { store, hash, marks, commits: HashMap::new(), entries: RefCell::default() })
+        Ok(Objects {
+            store,
+            hash,
+            marks,
+            commits: HashMap::new(),
+            entries: RefCell::default(),
+            forged: RefCell::default(),
+        })
     }
 
     /// `None` for a name of another length than this repository's.
@@ -78,6 +87,10 @@ impl<'a> Objects<'a> {
         match self.store.try_find(&id, &mut Vec::new()) {
             Ok(Some(object)) if object.verify_checksum(&id).is_ok() => {
                 Ok((object.kind, object.data.to_vec()))
+            }
+            Ok(Some(_)) => {
+                self.forged.borrow_mut().insert(id);
+                Err(Unread(id))
             }
             _ => Err(Unread(id)),
         }

@@ -85,6 +85,9 @@ pub struct GitState {
     pub index: BTreeSet<Version>,
     /// Each index file's path, inode and time of change, in one line of text.
     pub index_stamps: BTreeSet<String>,
+    /// Each replace ref's printable name, with the object that git shows in another's place.
+    #[serde(default)]
+    pub replacements: BTreeSet<(String, ObjectName)>,
 }
 
 /// From the gate, by way of the supervisor, to the historian.

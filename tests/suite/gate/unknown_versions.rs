@@ -265,3 +265,27 @@ fn a_held_merge_with_the_users_edit_is_kept_when_git_moves_on() {
     let kept = world.outside("cat ~/.local/state/jail/projects/*/held/replaced/*/.envrc").ok();
     assert_eq!(kept.replace('\n', ""), "mine2345678");
 }
+
+#[test]
+fn a_branch_that_is_changed_without_being_moved_is_named_at_exit() {
+    let ids = format!(
+        "old=$(git rev-parse topic:{SETTINGS}); new=$(echo planted | git hash-object -w --stdin)
+         file() {{ echo $1 | sed 's|..|.git/objects/&/|'; }}"
+    );
+    for (change, words) in [
+        ("git replace $old $new", "refs/replace/"),
+        ("git replace $old $new; git pack-refs --all", "git replace -d"),
+        (
+            "chmod +w $(file $old); cat $(file $new) >$(file $old); rm -f $(file $new)",
+            "overwritten",
+        ),
+        ("mv -f $(file $new) $(file $old)", "overwritten"),
+    ] {
+        let world = with_branches();
+        assert_eq!(world.inside("echo x | git hash-object -w --stdin").exits(0).stderr, "");
+        world.inside(&format!("{ids}; {change}")).says(&[words]).ok();
+        assert_eq!(world.inside("true").exits(0).stderr, "");
+        world.outside("git switch -q topic").ok();
+        assert_eq!(world.read(SETTINGS), "planted\n");
+    }
+}

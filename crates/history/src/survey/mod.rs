@@ -57,6 +57,7 @@ pub fn survey(spec: &HistorianSpec, new: &GitState) -> io::Result<Survey> {
     };
     surveyor.survey_refs(new);
     surveyor.survey_index(new);
+    surveyor.find_forged();
     Ok(surveyor.survey)
 }
 
@@ -99,6 +100,29 @@ impl Surveyor<'_> {
             let Some(id) = self.known.objects.parse_name(id) else { continue };
             self.survey_entry(&version.path, (*kind, id), INDEX);
         }
+    }
+
+    /// Git doesn't verify what it checks out, so a run can change a branch without moving it. This
+    /// reads the protected files of each of the user's branches, and the vetted files at its top.
+    fn find_forged(&mut self) {
+        let (rules, top) = (&self.spec.rules, &self.known.spec.work_tree);
+        let in_index = self.known.spec.trusted_index.iter().filter_map(|it| it.entry.as_ref());
+        let mut blobs: HashSet<ObjectId> =
+            in_index.filter_map(|(_, id)| self.known.objects.parse_name(id)).collect();
+        // An object that is only missing is no forgery, as in a partial clone.
+        for tree in self.known.trees_of_tips().to_vec() {
+            let protected = self.files_in(tree, "".as_ref()).unwrap_or_default();
+            blobs.extend(protected.iter().map(|(_, (_, id))| *id));
+            let mut at_top = self.known.objects.tree(tree).unwrap_or_default();
+            at_top.retain(|(name, _)| rules.vetting_rule_in_git(top, name.as_ref()).is_some());
+            blobs.extend(at_top.iter().map(|(_, (_, id))| *id));
+        }
+        for id in blobs {
+            // Reading it is what notes a forged one.
+            let _ = self.known.objects.blob(id);
+        }
+        self.survey.forged =
+            self.known.objects.forged.take().iter().map(ObjectId::to_string).collect();
     }
 
     /// Looks at a file, or at a whole tree, that no commit holds.

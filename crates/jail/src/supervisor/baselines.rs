@@ -12,6 +12,7 @@ use jail_spec::text::printable;
 use jail_spec::versions::GitState;
 use jail_spec::write_rules::WriteRules;
 use jail_spec::{Event, Kind, Notice};
+use jail_state::runs::Run;
 use jail_state::versions::{self, Marks, OpenBaseline, Proposal, Proposals, Source};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -93,10 +94,12 @@ impl<'a> Baselines<'a> {
 
     /// After a failure the record stays open, so later runs trust nothing newer, and look again.
     #[tracing::instrument(name = "survey_git", level = "debug", skip_all)]
-    pub fn close(mut self, held: &BTreeSet<PathBuf>, reporter: &mut Reporter) {
+    pub fn close(mut self, run: &Run, held: &BTreeSet<PathBuf>, reporter: &mut Reporter) {
+        // If the record of the run's changes can't be read, anything may have changed.
+        let written = jail_state::undo::changed_paths(&run.path).ok();
         let mut changed = BTreeMap::new();
         for top in std::mem::take(&mut self.tops) {
-            let surveyed = self.survey(&top, &mut changed);
+            let surveyed = self.survey(&top, written.as_deref(), &mut changed);
             if let Err(failure) = surveyed.and_then(|()| Ok(top.record.close()?)) {
                 let why = failure.to_text();
                 say(format!(
@@ -122,7 +125,12 @@ impl<'a> Baselines<'a> {
     }
 
     /// Adds each protected path that the run changed in git to `changed`, with the place where it did.
-    fn survey(&self, top: &Top, changed: &mut BTreeMap<PathBuf, String>) -> Result<()> {
+    fn survey(
+        &self,
+        top: &Top,
+        written: Option<&[PathBuf]>,
+        changed: &mut BTreeMap<PathBuf, String>,
+    ) -> Result<()> {
         let Some(repository) = TopRepository::at(&top.work_tree)? else { return Ok(()) };
         let mut rules = Cow::Borrowed(&*self.rules);
         if top.is_inherited {
@@ -130,8 +138,14 @@ impl<'a> Baselines<'a> {
             rules.to_mut().unprotect.clear();
         }
         let new = repository.changes_since(&top.before, &rules)?;
-        if new == GitState::default() {
+        let objects = repository.common_dir().join("objects");
+        let has_written_objects = top.is_inherited
+            || written.is_none_or(|paths| paths.iter().any(|path| path.starts_with(&objects)));
+        if new == GitState::default() && !has_written_objects {
             return Ok(());
+        }
+        if let Some((name, _)) = new.replacements.first() {
+            warn_of_replacement(&top.work_tree, name);
         }
         let repositories = vec![top.spec(&repository)];
         let spec = HistorianSpec { rules: rules.into_owned(), marks: self.marks(), repositories };
@@ -160,6 +174,9 @@ impl<'a> Baselines<'a> {
         if let Some(object) = survey.unread.first().filter(|_| survey.is_incomplete) {
             warn_of_unread(&top.work_tree, object);
         }
+        if let Some(object) = survey.forged.first() {
+            warn_of_forged(&top.work_tree, object);
+        }
         Ok(())
     }
 }
@@ -179,7 +196,25 @@ impl Top {
 /// What has to be assumed of new tips and index entries that couldn't be looked at.
 fn distrust_all(new: GitState) -> Survey {
     let unread = new.local_tips.into_keys().chain(new.other_tips.into_keys()).collect();
-    Survey { findings: Vec::new(), unknown: new.index, unread, is_incomplete: true }
+    Survey { unknown: new.index, unread, is_incomplete: true, ..Survey::default() }
+}
+
+fn warn_of_replacement(work_tree: &Path, name: &str) {
+    let text = format!(
+        "the run made git show some objects in place of others in {}, such as by {name}",
+        printable(work_tree)
+    );
+    let remedy = "a checkout could then change protected files: `git replace` lists them, and `git replace -d` removes one";
+    say(Notice::new(text).with_remedy(remedy));
+}
+
+fn warn_of_forged(work_tree: &Path, object: &str) {
+    let text = format!(
+        "some git objects in {} have been overwritten with other content, such as {object}",
+        printable(work_tree)
+    );
+    let remedy = "a checkout would write that to protected files: run `git fsck` first, and restore what it names";
+    say(Notice::new(text).with_remedy(remedy));
 }
 
 fn warn_of_unread(work_tree: &Path, object: &str) {

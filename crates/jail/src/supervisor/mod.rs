@@ -200,7 +200,7 @@ fn launch_and_serve(launch: &Launch, report: Option<&ReportFile>, outcome: &mut 
         terminal.reclaim();
     }
     let checked = snapshot.check(&run, &mut reporter);
-    baselines.close(&staged.finish(&mut reporter), &mut reporter);
+    baselines.close(&run, &staged.finish(&mut reporter), &mut reporter);
     let interrupt = ended.as_ref().ok().and_then(|ending| ending.interrupt);
     let ended = ended.and_then(|ending| checked.map(|()| ending.status));
     agent::keep_approvals(specs, &mut reporter);

@@ -67,6 +67,7 @@ impl TopRepository {
         new.other_tips.retain(|id, _| {
             !before.local_tips.contains_key(id) && !before.other_tips.contains_key(id)
         });
+        new.replacements.retain(|replacement| !before.replacements.contains(replacement));
         // A run can write the index of any of the repository's work trees.
         for git_dir in &git_dirs {
             if !index_stamps(git_dir)?.is_subset(&before.index_stamps) {
@@ -165,6 +166,9 @@ fn add_tips(
 ) -> Result<(), Error> {
     for (name, target) in &stores[0].1.0 {
         let Some(id) = resolve(target.clone(), stores)? else { continue };
+        if name.starts_with(b"refs/replace/") {
+            state.replacements.insert((printable(OsStr::from_bytes(name)), id.clone()));
+        }
         let is_local =
             name == b"HEAD" || name.starts_with(b"refs/heads/") || upstreams.contains(name);
         let tips = if is_local { &mut state.local_tips } else { &mut state.other_tips };
