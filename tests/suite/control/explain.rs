@@ -185,7 +185,8 @@ fn a_risky_remedy_names_its_risk() {
 }
 
 #[test]
-fn show_prints_no_policy_inside_a_jail() {
-    let output = World::new().inside("jail policy show");
-    assert_eq!(output.exits(125).says(&["inside a jail", "jail audit"]).stdout, "");
+fn show_warns_that_it_cant_see_the_policy_from_inside() {
+    let world = World::new();
+    assert_eq!(world.outside("jail policy show").exits(0).stderr, "");
+    world.inside("jail policy show").exits(0).says(&["isn't the policy in force", "jail audit"]);
 }

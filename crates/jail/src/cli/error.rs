@@ -8,8 +8,6 @@ use std::path::PathBuf;
 pub enum CommandError {
     #[error("`jail {0}` has no effect from inside a jail")]
     InsideJail(&'static str),
-    #[error("the policy files can't be seen from inside a jail")]
-    PolicyUnseen,
     #[error("no jail is running in this project")]
     NothingRunning,
     #[error("no running jail of yours has the pid {0}")]
@@ -36,9 +34,6 @@ impl Explain for CommandError {
     fn remedy(&self) -> Option<String> {
         let remedy = match self {
             CommandError::InsideJail(_) => "run it in a terminal outside",
-            CommandError::PolicyUnseen => {
-                "run it in a terminal outside; here, `jail audit` tells what this jail allows"
-            }
             CommandError::NothingRunning => "to allow it for later runs, add --save",
             CommandError::NoSuchPid(_) => "`jail ps` lists them",
             CommandError::StillRunning => "end it first; `jail ps` lists it",

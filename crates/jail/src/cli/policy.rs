@@ -1,6 +1,5 @@
 //! `jail policy`.
 
-use super::error::CommandError;
 use crate::Result;
 use crate::arguments::{Options, PolicyCommand};
 use crate::inputs::Inputs;
@@ -56,7 +55,9 @@ fn builtin_entries(policy: &Policy) -> Vec<(&'static str, String, &Origin)> {
 
 fn show(json: bool, options: &Options, command: &[OsString]) -> Result {
     if jail_audit::is_inside() {
-        return Err(CommandError::PolicyUnseen.into());
+        say(
+            "this isn't the policy in force: your own policy files can't be seen from inside\n`jail audit` tells what this jail allows",
+        );
     }
     let resolved = Inputs::read(options, command)?;
     for notice in &resolved.notices {
