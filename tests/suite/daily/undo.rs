@@ -138,6 +138,23 @@ fn a_killed_run_can_be_undone_but_a_running_one_cannot() {
 }
 
 #[test]
+fn a_run_is_undone_whole_if_it_is_killed_while_it_is_being_refused() {
+    let world = project();
+    let before = tree(world.project());
+    let script = "exec 3>>a; echo waiting; while :; do echo x >&3; echo >.envrc || :; done";
+    for _ in 0..5 {
+        let run = world.jail(&[]).args(["bash", "-c", script]).spawn();
+        run.expect("waiting");
+        let inside = run.descendants();
+        run.signal(Signal::KILL);
+        crate::checks::all_end(&inside);
+        drop(run);
+        jail(&world, &["undo", "--yes"]).ok();
+        assert_eq!(tree(world.project()), before);
+    }
+}
+
+#[test]
 fn a_killed_undo_carries_on_when_run_again() {
     let world = World::new();
     (0..600).for_each(|n| _ = world.write(format!("d{}/f{n}", n % 20), format!("file {n}")));
