@@ -32,8 +32,8 @@ pub use git::TopRepository;
 pub use host::{HostPaths, SensitivePaths, is_kernel, trace};
 pub use layout::{Extras, Layout, Places, STAND_IN, SharedCaches, dotenv, known_hosts};
 pub use policy::{
-    Loaded, MANAGED_DIR, ProjectFile, Request, ResolvedPolicy, is_beyond_runs, keep_safe_log_files,
-    lint, load, load_alone, load_what_parses, output_file,
+    Loaded, MANAGED_DIR, ProjectFile, Request, ResolvedPolicy, keep_safe_log_files, lint, load,
+    load_alone, load_what_parses, output_file,
 };
 pub use specs::{Specs, Start};
 pub use workspace::Workspace;

@@ -26,6 +26,7 @@ pub mod told;
 pub mod trust;
 pub mod undo;
 pub mod versions;
+pub mod write_grants;
 
 pub use digest::sha256_hex;
 pub use log::{Launched, Line, Log, read_lines, shorten};

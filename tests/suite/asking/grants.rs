@@ -130,10 +130,13 @@ fn a_link_that_the_command_made_in_a_write_grant_earns_no_live_grant() {
     }
     assert_eq!(results(run)[2], "ENOENT");
 
-    // The control: no run can make a link in the home folder itself.
-    world.symlink("private", "~/mine");
+    jail(&world, &["allow", "--write", "../late/docs", "--save"]).exits(125).says(&["is a link"]);
+
+    // The control: no run could write this link's folder.
+    world.mkdir("~/links");
+    world.symlink("../private", "~/links/mine");
     let run = paused(&world, &[], &["read ../private/diary"]);
-    jail(&world, &["allow", "--read", "../mine"]).ok();
+    jail(&world, &["allow", "--read", "../links/mine"]).ok();
     assert_eq!(results(run)[2], "ok canary");
 }
 

@@ -6,11 +6,11 @@ use crate::arguments::Allow;
 use crate::control::{self, Answer};
 use crate::grants;
 use crate::output::{print, say};
+use jail_resolve::HostPaths;
 use jail_resolve::trace::trace;
-use jail_resolve::{HostPaths, is_beyond_runs};
 use jail_spec::text::printable;
-use jail_state::folders;
 use jail_state::runs::Run;
+use jail_state::{folders, write_grants};
 use std::path::{Path, PathBuf};
 
 pub fn run(Allow { access, save, pid }: &Allow) -> Result {
@@ -50,13 +50,13 @@ fn running(host: &HostPaths, pid: Option<u32>) -> Result<Vec<Run>> {
     Err(CommandError::NoSuchPid(pid).into())
 }
 
-/// The command could turn the name that it asked for into a link to something else. It can do so in
-/// any tree that a run was ever granted, so only a link that lies beyond every run is followed.
+/// The command could turn the name that it asked for into a link to something else.
 fn resolve(host: &HostPaths, path: &Path) -> Result<PathBuf> {
     let found = trace(&host.folder.join(path))?;
-    let mut links = found.links.into_iter().map(|(link, _)| link);
-    match links.find(|link| link.starts_with(&host.project) || !is_beyond_runs(host, link)) {
-        Some(link) => Err(CommandError::PlantedLink { link, end: found.end }.into()),
-        None => Ok(found.end),
+    for (link, _) in found.links {
+        if link.starts_with(&host.project) || write_grants::covers(&host.project_state(), &link)? {
+            return Err(CommandError::PlantedLink { link, end: found.end }.into());
+        }
     }
+    Ok(found.end)
 }

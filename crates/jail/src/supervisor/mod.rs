@@ -104,6 +104,8 @@ fn launch_and_serve(launch: &Launch, report: Option<&ReportFile>, outcome: &mut 
     extras.terminal = pty.as_ref().map(|pty| pty.path.clone());
     let layout = Layout::new(host, policy, workspace, &mechanisms, places, &extras)?;
     jail_state::masks::remember(&host.project_state(), &layout.masks)?;
+    let granted = Vec::from_iter(workspace.writable.iter().filter(|tree| **tree != host.project));
+    jail_state::write_grants::remember(&host.project_state(), &granted)?;
     let home_notices =
         jail_state::home::write(&host.project_state(), &host.private_home(), &layout.home_files)?;
     if let Some(link) = layout.places.short_home(host) {

@@ -93,7 +93,7 @@ pub(super) fn resolve(
 
 /// Any earlier run, under any policy, may have made a link. So one is the user's for certain only if
 /// it lies in or above the home folder, or is root's alone.
-pub fn is_beyond_runs(host: &HostPaths, link: &Path) -> bool {
+fn is_beyond_runs(host: &HostPaths, link: &Path) -> bool {
     let is_roots = || link.symlink_metadata().is_ok_and(|metadata| metadata.uid() == 0);
     link.parent().is_some_and(|folder| host.home.starts_with(folder))
         || !rustix::process::getuid().is_root() && is_roots()

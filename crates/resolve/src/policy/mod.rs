@@ -5,7 +5,7 @@ mod layers;
 mod lint;
 mod risks;
 
-pub use grants::{is_beyond_runs, output_file};
+pub use grants::output_file;
 pub use layers::{Loaded, MANAGED_DIR, ProjectFile, Request, load, load_alone, load_what_parses};
 pub use lint::lint;
 

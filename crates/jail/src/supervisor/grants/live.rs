@@ -324,6 +324,7 @@ impl<'a> LiveGrants<'a> {
     ) -> Result<Option<GateGrant>> {
         if let Some(root) = &root {
             jail_state::masks::remember(&self.specs.host.project_state(), &layout.masks)?;
+            jail_state::write_grants::remember(&self.specs.host.project_state(), &[path])?;
             notices.extend(self.tell_git(path, &layout)?);
             let mut rules = self.rules.clone().into_owned();
             // An earlier tree may still be on its way to the gate.
