@@ -242,3 +242,21 @@ fn a_very_deep_tree_is_removed_with_the_temporary_folder() {
     assert!(output.ok().starts_with("/tmp/jail-") && output.stderr.is_empty(), "{output}");
     assert_eq!(world.outside("ls /tmp").ok(), "");
 }
+
+#[test]
+fn the_temporary_folder_goes_if_the_subreaper_dies_during_the_launch() {
+    let world = World::new().in_mode(jail_tests::Mode::Landlock);
+    world.policy(
+        "[network]\nallow = ['api.test']\n[[credential]]\nenv = 'API_KEY'\nhosts = ['api.test']
+         command = ['sh', '-c', 'read -r line <~/pause; exit 1']",
+    );
+    world.outside("mkfifo ~/pause").ok();
+    let run = world.jail(&[]).arg("true").spawn();
+    eventually("init has filled the folder", || world.outside("ls -d /tmp/jail-*/tmp").status == 0);
+    let processes = run.descendants();
+    kill_process(run.descendant("subreaper"), Signal::KILL).unwrap();
+    world.outside("echo >~/pause").ok();
+    run.wait().exits(125).says(&["API_KEY"]);
+    all_end(&processes);
+    assert_eq!(world.outside("ls /tmp").ok(), "");
+}

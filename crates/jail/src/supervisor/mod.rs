@@ -47,7 +47,7 @@ use jail_terminal::{Pty, RelayError};
 use jail_tools::agent::{SharedLogin, import_agent_config};
 use mode::{Attempt, Chosen};
 use outcome::{Outcome, ReportFile};
-use post_run::Snapshot;
+use post_run::{Snapshot, TemporaryFolder};
 use report::Reporter;
 use session::Session;
 use signals::Signals;
@@ -96,6 +96,8 @@ fn launch_and_serve(launch: &Launch, report: Option<&ReportFile>, outcome: &mut 
     jail_state::project::prepare(&host.state_dir, &host.project)?;
     let store = hook_run::run_store(launch, host);
     let pending = PendingRun::create(&store)?;
+    // This comes before `init`, so that an early return drops it afterwards.
+    let mut temporary_folder = TemporaryFolder::default();
     let Chosen { mechanisms, init, for_egress, notice: mode_notice } = attempt.settle(policy)?;
     check_published_ports(policy, &mechanisms)?;
     let places = Places::new(host, workspace, &mechanisms)?;
@@ -133,6 +135,7 @@ fn launch_and_serve(launch: &Launch, report: Option<&ReportFile>, outcome: &mut 
     // 4. Have init build the jail, and start the relay and the egress process.
     let relay = pty.map(|pty| OwnTerminal::spawn(pty, policy.dialog_key())).transpose()?;
     let (mut terminal, commands_end) = relay.unzip();
+    temporary_folder.0.clone_from(&spec.temporary_dir);
     init.send_spec(&spec, limits.cgroup.as_ref().map(Cgroup::procs), commands_end)?;
     let egress = Egress::spawn(egress_spec, for_egress)?;
     let mut reporter = Reporter::new(launch, host, policy, pending.run())?;
@@ -212,7 +215,7 @@ fn launch_and_serve(launch: &Launch, report: Option<&ReportFile>, outcome: &mut 
         outcome.changed = post_run::changed_paths(&run, host);
     }
     post_run::tidy_up(&store, &run, &reporter);
-    drop(exiting);
+    drop((exiting, temporary_folder));
     interrupt.map(signals::signal_job).transpose()?;
     ended
 }

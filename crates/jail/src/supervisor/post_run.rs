@@ -52,12 +52,6 @@ impl<'a> Snapshot<'a> {
         if let Err(failure) = super::changed_code::report(host, workspace, run, reporter) {
             warn("can't tell whether the run changed code that you run", failure);
         }
-        // The subreaper has ended by now. It has no stream on which to tell of its failure.
-        if let Some(folder) = self.specs.layout.places.temporary_dir.as_deref()
-            && let Err(error) = jail_sys::files::remove_tree(folder)
-        {
-            warn("the run's temporary files are left", FileError::at("remove", folder)(error));
-        }
         quarantined.map_err(|failure| Error::NotQuarantined(failure).into())
     }
 
@@ -97,6 +91,21 @@ impl<'a> Snapshot<'a> {
 fn find_protected_names(specs: Specs<'_>) -> Result<ProtectedNames> {
     let Specs { policy, workspace, mechanisms, layout, .. } = specs;
     Ok(ProtectedNames::find(policy, workspace, mechanisms, layout, quarantine::open_up)?)
+}
+
+/// The run's folder in the host's `/tmp`. The subreaper removes it, but may be killed, and has no
+/// stream on which to tell of a failure. So drop this once the subreaper has ended.
+#[derive(Default)]
+pub struct TemporaryFolder(pub Option<std::path::PathBuf>);
+
+impl Drop for TemporaryFolder {
+    fn drop(&mut self) {
+        if let Some(folder) = &self.0
+            && let Err(error) = jail_sys::files::remove_tree(folder)
+        {
+            warn("the run's temporary files are left", FileError::at("remove", folder)(error));
+        }
+    }
 }
 
 fn warn(consequence: &str, failure: impl Into<Failure>) {
