@@ -1,9 +1,7 @@
 //! The files of a git folder, which a run writes and the supervisor then reads.
 
 use jail_gate::parsers::packed_branches;
-use jail_resolve::parsers::{
-    IndexEntry, Refs, Target, parse_index, parse_reftable, parse_shared, size_fields,
-};
+use jail_resolve::parsers::{IndexEntry, Refs, parse_index, parse_shared, size_fields};
 use jail_spec::reftable::{self, Table};
 use jail_sys::git_refs;
 use std::collections::BTreeMap;
@@ -45,19 +43,9 @@ fn index(bytes: &[u8], id_length: usize) {
     assert_eq!(entries(&smudged), Some(before));
 }
 
-/// Undo and the check after a run each have a reader, and a ref mustn't hide from one of them.
+/// What is read from a table can be written and read again.
 fn table(bytes: &[u8]) {
-    let for_check = parse_reftable(bytes, &mut (1 << 20));
     let Some(Table { is_sha256, last_update, entries }) = reftable::parse(bytes) else { return };
-    if let Some(refs) = for_check {
-        let value = |target| match target {
-            Target::Object(id) => id,
-            Target::Symbolic(name) => format!("ref: {}", String::from_utf8_lossy(&name)),
-        };
-        let refs: Vec<_> = refs.into_iter().map(|(name, it)| (name, it.map(value))).collect();
-        let listed = entries.iter().map(|(name, value)| (name.as_bytes().to_vec(), value.clone()));
-        assert_eq!(refs, Vec::from_iter(listed));
-    }
     let entries = BTreeMap::from_iter(entries).into_iter().collect();
     let table = Table { is_sha256, last_update, entries };
     let Some(written) = reftable::encode(&table) else { return };

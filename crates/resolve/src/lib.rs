@@ -46,7 +46,6 @@ pub mod parsers {
         IndexEntry, parse as parse_index, parse_shared, size_fields,
     };
     pub use crate::git::refs::Refs;
-    pub use crate::git::reftable::{Target, parse as parse_reftable};
     pub use crate::layout::rules::shell::{Malformed, parse as parse_script};
     pub use crate::layout::rules::uses::{Use, Uses};
     pub use crate::layout::rules::values::Values;

@@ -153,3 +153,31 @@ fn crc32(bytes: &[u8]) -> u32 {
     let shift = |sum: u32, _| (sum >> 1) ^ ((sum & 1) * POLYNOMIAL);
     !bytes.iter().fold(!0, |sum, byte| (0..8).fold(sum ^ u32::from(*byte), shift))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_a_table_and_survives_any_damage_to_it() {
+        let records = [&b"\0\x23HEAD\0\x01x"[..], b"\x01\x09i\0", &[7; 20], b"\0\x08z\0"].concat();
+        let length = (24 + 4 + records.len() + 2) as u8;
+        let table =
+            [&b"REFT\x01"[..], &[0; 19], &[b'r', 0, 0, length], &records, &[0; 2 + 68]].concat();
+        let expected = [
+            ("HEAD".into(), Some("ref: x".to_owned())),
+            ("Hi".into(), Some("07".repeat(20))),
+            ("z".into(), None),
+        ];
+        let parse = |file: &[u8]| Some(parse(file)?.entries);
+        assert_eq!(parse(&table).unwrap(), expected);
+        for at in 0..table.len() {
+            for byte in [0, 1, b'r', 0x80, 0xff] {
+                let mut damaged = table.clone();
+                damaged[at] = byte;
+                assert!(parse(&damaged).is_none_or(|refs| refs.len() <= records.len()));
+            }
+        }
+        assert_eq!(parse(&table[..table.len() - 10]), None);
+    }
+}

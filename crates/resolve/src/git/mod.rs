@@ -6,7 +6,6 @@ mod hook_config;
 pub(crate) mod index;
 pub(crate) mod index_format;
 pub(crate) mod refs;
-pub(crate) mod reftable;
 mod repository;
 mod state;
 

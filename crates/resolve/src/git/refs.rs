@@ -1,13 +1,13 @@
 //! Reads refs, from files or from a reftable. Refs that can't be read are an error.
 
-use super::reftable::{self, Target};
 use crate::error::Error;
 use crate::host::list;
 use crate::host::trace::trace;
+use jail_spec::reftable;
 use jail_sys::files;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 const MAX_LIST_BYTES: u64 = 256 << 20;
@@ -16,6 +16,12 @@ const MAX_LOOSE_REFS: usize = 1_000_000;
 /// Git itself stops here.
 const MAX_SYMBOLIC_DEPTH: usize = 5;
 const HEX_LENGTHS: [usize; 2] = [40, 64];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    Object(String),
+    Symbolic(Vec<u8>),
+}
 
 /// The refs that one git folder stores itself, by their full names.
 #[derive(Default)]
@@ -72,15 +78,21 @@ impl Refs {
     }
 
     fn read_tables(&mut self, folder: &Path) -> Result<(), Error> {
-        let mut room = jail_spec::reftable::MAX_MEMORY_BYTES;
+        let mut room = reftable::MAX_MEMORY_BYTES;
         for name in lines(&read(&folder.join("tables.list"), MAX_REF_BYTES)?) {
             let path = folder.join(OsStr::from_bytes(name));
-            let table = reftable::parse(&read(&path, MAX_LIST_BYTES)?, &mut room)
-                .ok_or(Error::Refs(path))?;
-            for (name, target) in table {
+            let damaged = || Error::Refs(path.clone());
+            let table = reftable::parse(&read(&path, MAX_LIST_BYTES)?).ok_or_else(damaged)?;
+            let memory = table.entries.iter().map(reftable::memory_of).sum();
+            room = room.checked_sub(memory).ok_or_else(damaged)?;
+            for (name, value) in table.entries {
+                let target = value.map(|value| match value.strip_prefix("ref: ") {
+                    Some(other) => Target::Symbolic(other.into()),
+                    None => Target::Object(value),
+                });
                 match target {
-                    Some(target) => self.0.insert(name, target),
-                    None => self.0.remove(&name),
+                    Some(target) => self.0.insert(name.into_vec(), target),
+                    None => self.0.remove(name.as_bytes()),
                 };
             }
         }

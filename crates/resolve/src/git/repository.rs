@@ -1,7 +1,6 @@
 //! Finds a work tree's git folders.
 
-use super::refs::{Refs, loose_target};
-use super::reftable::Target;
+use super::refs::{Refs, Target, loose_target};
 use crate::error::Error;
 use crate::host::list;
 use crate::host::trace::trace;
