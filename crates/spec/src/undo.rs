@@ -126,6 +126,11 @@ pub enum Fact {
     WholeRepository,
     /// How many files the run changed. It is the first record of `left`, and has no path.
     Count(u64),
+    /// The path is a git folder in which a ref may be about to move. A move can only be recorded
+    /// once it is made, so this shows that one is missing if the gate is killed in between.
+    RefsOpened,
+    /// The moves that one [`Fact::RefsOpened`] announced are on record.
+    RefsClosed,
 }
 
 pub fn kept_name(number: u64) -> String {

@@ -233,3 +233,17 @@ fn a_lock_that_git_holds_is_respected_and_named() {
     undo(&world).ok();
     assert_eq!(world.outside("git log --format=%s; git status --short").ok(), "first");
 }
+
+#[test]
+fn a_ref_that_was_moving_when_the_gate_was_killed_goes_back() {
+    let world = World::new().with_git();
+    world.outside("git branch topic").ok();
+    let script = "echo 'ref: refs/heads/topic' >.git/HEAD; echo waiting; read -r line";
+    let run = world.jail(&[]).sh(script).spawn();
+    run.expect("waiting");
+    rustix::process::kill_process(run.descendant("init"), rustix::process::Signal::KILL).unwrap();
+    run.wait_with_input_open().exits(125);
+    assert_eq!(world.outside("git branch --show-current").ok(), "topic");
+    world.command("jail").args(["undo", "--yes"]).ok();
+    assert_eq!(world.outside("git branch --show-current").ok(), "main");
+}

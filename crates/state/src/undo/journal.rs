@@ -43,6 +43,8 @@ pub struct RefHistory {
     pub moves: BTreeMap<OsString, (Move, bool)>,
     pub as_files: bool,
     pub is_whole: bool,
+    /// How many changes to its refs were announced, and not recorded.
+    open: usize,
 }
 
 #[derive(Debug, Default)]
@@ -130,8 +132,16 @@ impl Journal {
                 Fact::Ref(moved) => self.history(path).add(moved),
                 Fact::RefsAsFiles => self.history(path).as_files = true,
                 Fact::WholeRepository => self.history(path).is_whole = true,
+                Fact::RefsOpened => self.history(path).open += 1,
+                Fact::RefsClosed => {
+                    let history = self.history(path);
+                    history.open = history.open.saturating_sub(1);
+                }
                 Fact::Count(_) => {}
             }
+        }
+        for history in self.repositories.values_mut() {
+            history.as_files |= history.open > 0;
         }
         rest.len()
     }

@@ -241,6 +241,7 @@ impl Undo {
         }
         self.coverage.note_replaced(place);
         let watch = self.refs.watch(&place.path);
+        self.record_refs();
         let result = change();
         self.refs.compare(watch);
         self.record_refs();

@@ -88,6 +88,7 @@ impl RefLog {
         self.note_head(git_dir);
         let before = self.values(git_dir, name.as_ref());
         let before = self.or_give_up(git_dir, before)?;
+        self.facts.push((git_dir.to_owned(), Fact::RefsOpened));
         Some(Watch { git_dir: git_dir.to_owned(), name, before })
     }
 
@@ -145,6 +146,7 @@ impl RefLog {
         for moved in self.or_give_up(&watch.git_dir, moves).unwrap_or_default() {
             self.facts.push((watch.git_dir.clone(), Fact::Ref(moved)));
         }
+        self.facts.push((watch.git_dir, Fact::RefsClosed));
     }
 
     fn moves_since(&mut self, Watch { git_dir, name, before }: &Watch) -> io::Result<Vec<Move>> {
