@@ -17,6 +17,9 @@ use jail_state::undo::{self, Change, Changes, Found, Obstacle, Purpose, Restored
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+const TIME_TO_END: Duration = Duration::from_millis(500);
 
 const LISTED_FILES: usize = 40;
 /// Of the files that stay because of one other, this many are named.
@@ -93,11 +96,18 @@ fn prepare(host: &HostPaths) -> Result<(File, Vec<Undone>)> {
 }
 
 fn require_no_jail(host: &HostPaths) -> Result<Vec<Run>> {
-    let runs = Run::all(&host.project_state())?;
-    if runs.iter().any(Run::is_running) {
-        return Err(CommandError::StillRunning.into());
+    // A jail that was just killed holds its lock until its last thread and fork have gone.
+    let deadline = Instant::now() + TIME_TO_END;
+    loop {
+        let runs = Run::all(&host.project_state())?;
+        if !runs.iter().any(Run::is_running) {
+            return Ok(runs);
+        }
+        if Instant::now() >= deadline {
+            return Err(CommandError::StillRunning.into());
+        }
+        std::thread::sleep(TIME_TO_END / 20);
     }
-    Ok(runs)
 }
 
 fn narrow(host: &HostPaths, changes: &mut Changes, paths: &[PathBuf]) {
