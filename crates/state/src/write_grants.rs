@@ -1,50 +1,34 @@
 //! The trees beside the project that its runs could ever write. A link in one may be a run's work.
+//!
+//! Each tree has an empty file of its own, so two launches at once can't lose each other's.
 
 use crate::digest::sha256_hex;
-use crate::record::{self, Record, RecordError};
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use jail_sys::files::{self, FileError};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-const FILE: &str = "write-grants.json";
+const FOLDER: &str = "write-grants-1";
 
-#[derive(Default, Serialize, Deserialize)]
-struct WriteGrants {
-    /// These are digests, because a path needn't be text.
-    trees: BTreeSet<String>,
-}
-
-impl Record for WriteGrants {
-    const VERSION: u64 = 1;
-    const MAX_BYTES: u64 = 16 << 20;
-}
-
-fn load(project_state: &Path) -> Result<WriteGrants, RecordError> {
-    // With no file, no run has had a write grant yet.
-    Ok(record::load(&project_state.join(FILE))?.unwrap_or_default())
-}
-
-fn digest(tree: &Path) -> String {
-    sha256_hex(tree.as_os_str().as_bytes())
+fn mark_of(project_state: &Path, tree: &Path) -> PathBuf {
+    project_state.join(FOLDER).join(sha256_hex(tree.as_os_str().as_bytes()))
 }
 
 /// Call it before a command can write the trees.
-pub fn remember(project_state: &Path, trees: &[impl AsRef<Path>]) -> Result<(), RecordError> {
-    if trees.is_empty() {
-        return Ok(());
-    }
-    let mut grants = load(project_state)?;
-    let known = grants.trees.len();
-    grants.trees.extend(trees.iter().map(|tree| digest(tree.as_ref())));
-    if grants.trees.len() > known {
-        record::save(project_state, FILE, &grants)?;
+pub fn remember(project_state: &Path, trees: &[impl AsRef<Path>]) -> Result<(), FileError> {
+    for tree in trees {
+        files::make_private_dir(&project_state.join(FOLDER))?;
+        let mark = mark_of(project_state, tree.as_ref());
+        std::fs::write(&mark, "").map_err(FileError::at("write", &mark))?;
     }
     Ok(())
 }
 
 /// Whether `path` lies in one of the trees.
-pub fn covers(project_state: &Path, path: &Path) -> Result<bool, RecordError> {
-    let grants = load(project_state)?;
-    Ok(path.ancestors().any(|tree| grants.trees.contains(&digest(tree))))
+pub fn covers(project_state: &Path, path: &Path) -> Result<bool, FileError> {
+    for mark in path.ancestors().map(|tree| mark_of(project_state, tree)) {
+        if mark.try_exists().map_err(FileError::at("look at", &mark))? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
